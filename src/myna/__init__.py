@@ -1,0 +1,1 @@
+"""Myna trains neural networks that know how sure they are."""
