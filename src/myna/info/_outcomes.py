@@ -31,7 +31,7 @@ def one_hot(labels: Any, classes: int, *, axis: int = -1) -> Array:
     """
     if operator.index(classes) < 1:
         raise ValueError(f"classes must be at least 1, got {classes}")
-    labels = _indices(*read(labels=labels), classes)
+    labels = _indices(read(labels=labels)[0], classes)
     xp, axis = library(labels), check_axis(axis, labels.ndim + 1, "the result")
     flat = labels.reshape(-1)
     result = xp.zeros((len(flat), classes), device=flat.device)
