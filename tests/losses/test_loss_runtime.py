@@ -1,0 +1,123 @@
+"""The CPU kernels among threads, forks and unwritable folders."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+from loss_problems import ONE_PER_FAMILY, make
+
+import myna
+from myna import losses
+
+LARGE = (40_001, 5)  # Several chunks, so that threads share the work.
+
+
+@pytest.fixture(autouse=True)
+def default_backend(monkeypatch):
+    monkeypatch.delenv("MYNA_KERNELS", raising=False)
+
+
+def python(code, **environment):
+    result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def identical(first, second):
+    return all(torch.equal(a, b) for a, b in zip(first, second, strict=True))
+
+
+def test_the_backend_can_be_forced(backend):
+    assert losses.backend(torch.zeros(1, device=backend.device)) == backend.name
+    assert losses.backend(torch.zeros(1, device=backend.device, dtype=torch.float64)) == "torch"
+
+
+def test_default_backends():
+    assert losses.backend(torch.zeros(1)) == "numba"
+    assert losses.backend(torch.zeros(1, device="meta")) == "torch"
+
+
+def test_an_unknown_backend_is_refused(monkeypatch):
+    monkeypatch.setenv("MYNA_KERNELS", "fortran")
+    with pytest.raises(ValueError, match=r"MYNA_KERNELS.*fortran"):
+        losses.mse_loss(torch.zeros(1), torch.zeros(1))
+
+
+@pytest.mark.parametrize("variant", ONE_PER_FAMILY)
+@pytest.mark.parametrize("shape", [LARGE, (3, 5, 14_001), (700, 300)], ids=str)
+def test_any_number_of_threads_gives_the_same_bits(variant, shape, set_threads):
+    problem, results = make(variant, "cpu", shape), []
+    for threads in (1, 2, 3):
+        set_threads(threads)
+        results.append(problem.run())
+        assert torch.get_num_threads() == threads
+    assert identical(results[0], results[1])
+    assert identical(results[0], results[2])
+
+
+def test_python_threads_do_not_disturb_each_other(set_threads):
+    set_threads(2)
+    problems = [make(variant, "cpu", LARGE, seed) for variant in ("cross_entropy", "bce") for seed in range(2)] * 4
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda problem: problem.run(), problems))
+    assert all(identical(result, problem.run()) for result, problem in zip(results, problems, strict=True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+def test_a_forked_worker_after_the_parent_has_used_threads(set_threads):
+    set_threads(2)
+    problem = make("cross_entropy", "cpu", LARGE)
+    expected = problem.run()
+    loader = torch.utils.data.DataLoader(
+        [problem],
+        batch_size=None,
+        collate_fn=lambda item: item.run(),
+        num_workers=1,
+        multiprocessing_context="fork",
+        timeout=120,
+    )
+    (got,) = loader
+    assert identical(got, expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_import_is_light_and_one_thread_means_one_thread():
+    python("""
+import os, sys, torch
+torch.set_num_threads(1)
+from myna import losses
+heavy = {"numba", "triton", "torch._dynamo", "timm", "sklearn", "torchvision"} & set(sys.modules)
+assert not heavy, heavy
+
+def step(rows):
+    losses.cross_entropy(torch.zeros(rows, 5, requires_grad=True), torch.zeros(rows, dtype=torch.long)).backward()
+    return len(os.listdir("/proc/self/task"))
+
+assert step(2) == step(40_001)
+assert torch.get_num_threads() == 1
+""")
+
+
+def test_a_read_only_install(tmp_path):
+    package = shutil.copytree(
+        Path(myna.__file__).parent, tmp_path / "myna", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # Permissions do not stop root, so a file stands wherever a cache folder would go.
+    for module in list(package.rglob("__init__.py")):
+        module.with_name("__pycache__").touch()
+    nowhere = str(package / "__pycache__" / "home")
+    code = """
+import torch
+from myna import losses
+input = torch.tensor([3.0], requires_grad=True)
+losses.mse_loss(input, torch.ones(1)).backward()
+print(losses.backend(input), input.grad.item(), losses.__file__)
+"""
+    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "MYNA_CACHE", "NUMBA_CACHE_DIR"], nowhere)
+    assert python(code, PYTHONPATH=str(tmp_path), **folders).startswith(f"numba 4.0 {package}")
