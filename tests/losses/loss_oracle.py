@@ -185,8 +185,9 @@ def dice_cross_entropy(input, target, weight=None, *, sample_weight, **options):
     else:
         terms = cross_entropy(input, target, weight)
     mean = _reduce(*terms, sample_weight, "mean")
-    classes = input.shape[1] * (len(input) if options.get("per_image") else 1)
-    return dice + mean * (classes if options["reduction"] == "sum" else 1)
+    # Each class's term holds the mean cross-entropy, and is multiplied by that class's weight.
+    shares = _per_class(weight, input).flatten().expand(len(input) if options.get("per_image") else 1, -1)
+    return dice + mean * {"mean": 1, "sum": shares.sum(), "none": shares[0]}[options["reduction"]]
 
 
 def _lovasz_extension(errors, y, w):
@@ -197,8 +198,8 @@ def _lovasz_extension(errors, y, w):
     return (errors * jaccard_loss.diff(prepend=w.new_zeros(1))).sum()
 
 
-def lovasz_loss(input, target, *, sample_weight, reduction, per_image=False):
-    hinge, logits, y, w = _groups(input, target, sample_weight, False, per_image)
+def lovasz_loss(input, target, *, sample_weight, reduction, per_image=False, multilabel=False):
+    hinge, logits, y, w = _groups(input, target, sample_weight, multilabel, per_image)
     errors = (1 - logits * (2 * y - 1)).relu() if hinge else (y - logits.softmax(1)).abs()
     present = (w if hinge else w * y).sum(2) > 0
     rows = zip(errors.flatten(0, 1), y.flatten(0, 1), w.flatten(0, 1), strict=True)

@@ -62,6 +62,7 @@ VARIANTS = {
     "lovasz": ("lovasz_loss", "labels", {}),
     "lovasz-per_image": ("lovasz_loss", "labels", {"per_image": True}),
     "lovasz-hinge": ("lovasz_loss", "mask", {}),
+    "lovasz-multilabel": ("lovasz_loss", "bits", {"multilabel": True}),
 }
 ONE_PER_LOSS = [name for name in VARIANTS if "-" not in name]
 ONE_PER_FAMILY = ["cross_entropy", "kl", "bce", "iou", "dice_ce"]
