@@ -1,0 +1,1 @@
+from myna.kernels.plain import backward, forward
