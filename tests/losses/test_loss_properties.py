@@ -153,8 +153,6 @@ def test_float64(variant):
 @every_variant
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_half_precision_is_computed_in_float32(variant, dtype, backend):
-    if backend.name != "torch" and variant not in ONE_PER_FAMILY:
-        pytest.skip("a family shares its loads and stores, and each kernel takes seconds to compile")
     # Few pixels, because equal logits would leave Lovász's sort, and so its gradient, open.
     make(variant, backend.device, (2, 3, 5)).cast(dtype).check()
 
