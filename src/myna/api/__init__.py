@@ -1,0 +1,1 @@
+"""The few calls that wire the layers together. `myna.train` and `myna.load` are their public names."""

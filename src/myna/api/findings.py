@@ -1,0 +1,39 @@
+"""Saying what was found in the data."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from myna.console import count, say, some
+from myna.data.dataset import Dataset, Skipped
+
+
+def say_contents(dataset: Dataset) -> None:
+    examples = dataset.examples
+    sizes = Counter(example.split for example in examples)
+    splits = ", ".join(f"{sizes[split]:,} {split}" for split in ("train", "validation", "test") if split in sizes)
+    say(
+        f"Found {count(len(examples), 'photo')} of {count(len(dataset.classes), 'class')} ({dataset.layout}): "
+        f"{splits if dataset.scored_split else 'no splits'}."
+    )
+    spellings, labels_of, splits_of = defaultdict(list), defaultdict(set), defaultdict(set)
+    for name in dataset.classes:
+        spellings[name.casefold()].append(name)
+    for example in examples:
+        labels_of[example.digest].add(example.label)
+        splits_of[example.group].add(example.split)
+    if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+        say(f"These differ only in letter case, and count as separate classes: {some(alike)}.")
+    if copies := len(examples) - len(labels_of):
+        say(f"Identical to another photo: {count(copies, 'file')}. Myna's folds keep copies together.")
+    if disputed := [example.name for example in examples if len(labels_of[example.digest]) > 1]:
+        say(f"Identical photos with different labels: {some(disputed, 4)}.")
+    if straddling := sorted(group for group, found in splits_of.items() if group and len(found) > 1):
+        say(f"These groups are in more than one split, so the score may flatter: {some(straddling)}.")
+
+
+def say_skipped(skipped: Sequence[Skipped]) -> None:
+    by_reason = defaultdict(list)
+    for entry in skipped:
+        by_reason[entry.reason].append(entry.name)
+    for reason, names in by_reason.items():
+        say(f"Skipped {count(len(names), 'file')} ({reason}): {some(names, 3)}.")

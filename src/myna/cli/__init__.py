@@ -1,0 +1,32 @@
+"""The `myna` command: arguments and printing. Each command imports what it needs, so that help comes at once."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from myna.cli.commands import cache, demo, evaluate, predict, train
+from myna.cli.info import info
+from myna.console import say
+from myna.errors import InputError
+
+app = typer.Typer(
+    help="Train neural networks that know how sure they are. Start with: myna demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, train, predict, evaluate, cache, info):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="myna")
+    except InputError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Files in, one typed Dataset out: a reader for each format, image decoding and splits."""

@@ -1,0 +1,73 @@
+"""What every reader returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["train", "validation", "test"]
+
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    path: Path
+    name: str  # Relative to the data folder, so that it can go into a run.
+    label: str = ""
+    split: Split = "train"
+    group: str = ""
+    digest: bytes = b""  # Of the file's bytes; set by the survey.
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    layout: str
+    examples: tuple[Example, ...]
+    skipped: tuple[Skipped, ...] = ()
+    target: str | None = None  # The column that held the labels, if a table did.
+
+    def skip(self, reason: Callable[[Example], str | None]) -> "Dataset":
+        """Move each example for which there is a reason to the skipped list."""
+        judged = [(example, reason(example)) for example in self.examples]
+        return replace(
+            self,
+            examples=tuple(example for example, why in judged if not why),
+            skipped=self.skipped + tuple(Skipped(example.name, why) for example, why in judged if why),
+        )
+
+    def only(self, *splits: Split) -> "Dataset":
+        return replace(self, examples=tuple(example for example in self.examples if example.split in splits))
+
+    def learning(self) -> "Dataset":
+        """The examples that a model may learn from."""
+        return self.only(*self.splits - {self.scored_split})
+
+    @property
+    def scored_split(self) -> Split | None:
+        """The split that is only ever scored."""
+        splits = self.splits
+        return "test" if "test" in splits else "validation" if "validation" in splits else None
+
+    @property
+    def splits(self) -> set[Split]:
+        return {example.split for example in self.examples}
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({example.label for example in self.examples})

@@ -1,0 +1,1 @@
+"""Backbones, the feature cache and the run folder."""

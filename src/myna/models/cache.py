@@ -1,0 +1,121 @@
+"""The cache folder: private, bounded in size, and safe to share between runs.
+
+An entry is written under a temporary name, renamed when whole, and never changed. It carries its own fingerprint, so a
+damaged one is a miss. The cache only saves time: when it cannot be written, the work goes on without it.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from myna.console import say
+from myna.errors import InputError
+from myna.models.bundle import Bundle
+
+DEFAULT_CAP_GB = 10.0
+KEEP_FREE = 10**9
+# MYNA_CACHE may point at a folder that holds other things. Only files named like this are ever deleted.
+_ENTRY = re.compile(r"myna-[0-9a-f]{32}-[0-9a-f]{16}\.(safetensors|partial)")
+
+
+def folder() -> Path:
+    return Path(os.environ.get("MYNA_CACHE") or platformdirs.user_cache_dir("myna", appauthor=False)).expanduser()
+
+
+def size_cap() -> int:
+    text = os.environ.get("MYNA_CACHE_GB") or str(DEFAULT_CAP_GB)
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        raise InputError(f"MYNA_CACHE_GB is '{text}'. It must be a number of gigabytes, such as 10.")
+    return int(float(text) * 10**9)
+
+
+def _entries() -> list[tuple[Path, int]]:
+    """Each entry and its size, least recently used first."""
+    found = []
+    for path in (folder() / "entries").glob("myna-*"):
+        if _ENTRY.fullmatch(path.name):
+            with suppress(FileNotFoundError):  # Another run evicted it.
+                status = path.stat()
+                found.append((status.st_mtime_ns, path, status.st_size))
+    return [(path, size) for _, path, size in sorted(found)]
+
+
+def size() -> int:
+    return sum(size for _, size in _entries())
+
+
+def clear() -> None:
+    for path, _ in _entries():
+        path.unlink(missing_ok=True)
+
+
+def find(key: str) -> list[Path]:
+    return sorted((folder() / "entries").glob(f"myna-{key}-*.safetensors"))
+
+
+def peek(path: Path, name: str) -> np.ndarray | None:
+    """One array of an entry, unchecked. The file is memory-mapped, so the others are not read."""
+    try:
+        with safe_open(path, "np") as file:
+            return file.get_tensor(name)
+    except (OSError, SafetensorError):
+        return None
+
+
+def read(path: Path) -> Bundle | None:
+    with suppress(OSError, SafetensorError, ValueError, KeyError, TypeError):
+        with safe_open(path, "np") as file:
+            metadata, names = file.metadata(), file.keys()
+            bundle = Bundle(json.loads(metadata["description"]), {name: file.get_tensor(name) for name in names})
+        if bundle.fingerprint == metadata["fingerprint"]:
+            with suppress(OSError):
+                os.utime(path)  # Eviction goes by this time.
+            return bundle
+    with suppress(OSError):
+        path.unlink()
+    return None
+
+
+def write(key: str, bundle: Bundle) -> bool:
+    """Store an entry under a key, beside any others that it has. Return whether that worked."""
+    needed = sum(array.nbytes for array in bundle.arrays.values())
+    if needed > size_cap():
+        return False
+    entries = folder() / "entries"
+    partial = entries / f"myna-{key}-{secrets.token_hex(8)}.partial"
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        entries.mkdir(mode=0o700, exist_ok=True)
+        _evict_down_to(size_cap() - needed)
+        if shutil.disk_usage(entries).free < needed + KEEP_FREE:
+            raise OSError("its disk has under 1 GB free")
+        metadata = {"description": json.dumps(bundle.description), "fingerprint": bundle.fingerprint}
+        save_file(bundle.arrays, partial, metadata)
+        partial.chmod(0o600)
+        partial.replace(partial.with_suffix(".safetensors"))
+    except (OSError, SafetensorError) as error:
+        say(f"Going on without writing to the cache in {folder()}: {error}. MYNA_CACHE moves it.")
+        return False
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+    return True
+
+
+def _evict_down_to(limit: int) -> None:
+    entries = _entries()
+    total = sum(size for _, size in entries)
+    for path, size in entries:
+        if total <= limit:
+            break
+        path.unlink(missing_ok=True)
+        total -= size

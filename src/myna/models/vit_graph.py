@@ -1,0 +1,113 @@
+"""A plain vision transformer as an int8 ONNX Runtime graph, built straight from its weights.
+
+Building takes a fraction of a second, where exporting from torch and quantising takes many, and it needs no torch.
+"""
+
+import os
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from myna.models.backbone import Backbone
+
+
+class VitGraph:
+    """Photos in, class tokens out. Call it from one thread per core: that beats sharing each photo among the cores."""
+
+    def __init__(self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        # Without VNNI, x86 sums pairs of int8 products in 16 bits, which saturates. This picks a safe kernel there.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        model = _Builder(backbone, quantise, **shape).model()
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        # One photo at a time: activations are scaled by their range, which a batch would share.
+        return np.concatenate([self._session.run(None, {"photo": photo[None]})[0] for photo in pixels])
+
+
+class _Builder:
+    def __init__(self, backbone: Backbone, quantise: bool, depth: int, heads: int, epsilon: float) -> None:
+        self.spec, self.weights = backbone.spec, backbone.weights
+        self.quantise, self.depth, self.heads, self.epsilon = quantise, depth, heads, epsilon
+        self.width = self.weights["cls_token"].shape[-1]
+        self.nodes: list[Any] = []
+        self.constants: list[TensorProto] = []
+
+    def model(self) -> bytes:
+        tokens = self.tokens("photo")
+        for i in range(self.depth):
+            tokens = self.block(tokens, f"blocks.{i}", last=i == self.depth - 1)
+        photo = helper.make_tensor_value_info("photo", TensorProto.UINT8, [1, self.spec.size, self.spec.size, 3])
+        features = helper.make_tensor_value_info(self.norm(tokens, "norm"), TensorProto.FLOAT, [1, self.width])
+        opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+        graph = helper.make_graph(self.nodes, "vit", [photo], [features], self.constants)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node and return its output's name. Inputs that are not names become constants."""
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
+                value = self.constants[-1].name
+            names.append(value)
+        output = f"v{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return output
+
+    def layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        weight = self.weights[f"{name}.weight"]
+        return weight, self.weights.get(f"{name}.bias", np.zeros(len(weight), np.float32))
+
+    def norm(self, x: str, name: str) -> str:
+        return self.op("LayerNormalization", x, *self.layer(name), epsilon=self.epsilon)
+
+    def linear(self, x: str, weight: np.ndarray, bias: np.ndarray, gain: Any = 1.0) -> str:
+        """gain × (x Wᵀ + b). The gain is folded into each output's scale, so it costs nothing."""
+        if not self.quantise:
+            return self.op("Add", self.op("MatMul", x, weight.T * gain), bias * gain)
+        scale = np.maximum(np.abs(weight).max(1), 1e-30) / 127
+        rounded = np.rint(weight / scale[:, None]).astype(np.int8).T
+        return self.op("DynamicQuantizeMatMul", x, rounded, scale * gain, "", bias * gain, domain="com.microsoft")
+
+    def tokens(self, photo: str) -> str:
+        mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (self.spec.mean, self.spec.std))
+        x = self.op("Cast", self.op("Transpose", photo, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
+        x = self.op("Mul", self.op("Sub", x, mean), 1 / std)
+        kernel, bias = self.layer("patch_embed.proj")
+        x = self.op("Conv", x, kernel, bias, strides=kernel.shape[2:])
+        patches = self.op("Transpose", self.op("Reshape", x, [self.width, -1]), perm=[1, 0])
+        prefix = np.concatenate([self.weights[name][0] for name in ("cls_token", "reg_token") if name in self.weights])
+        positions = self.weights["pos_embed"][0]
+        count = len(prefix) + (self.spec.size // kernel.shape[2]) ** 2
+        positions = np.pad(positions, ((count - len(positions), 0), (0, 0)))  # Some give the prefix no position.
+        return self.op("Add", self.op("Concat", prefix, patches, axis=0), positions)
+
+    def block(self, x: str, name: str, last: bool) -> str:
+        askers = context = self.norm(x, f"{name}.norm1")
+        if last:  # Only the class token's result is used.
+            askers, x = (self.op("Slice", value, [0], [1], [0]) for value in (askers, x))
+        head_width = self.width // self.heads
+        q, k, v = zip(*(np.split(array, 3) for array in self.layer(f"{name}.attn.qkv")), strict=True)
+
+        def by_head(value: str, order: list[int]) -> str:
+            return self.op("Transpose", self.op("Reshape", value, [-1, self.heads, head_width]), perm=order)
+
+        queries = by_head(self.linear(askers, q[0], q[1], head_width**-0.5), [1, 0, 2])
+        keys = by_head(self.linear(context, *k), [1, 2, 0])
+        values = by_head(self.linear(context, *v), [1, 0, 2])
+        mixed = self.op("MatMul", self.op("Softmax", self.op("MatMul", queries, keys)), values)
+        mixed = self.op("Reshape", self.op("Transpose", mixed, perm=[1, 0, 2]), [-1, self.width])
+        gains = [self.weights.get(f"{name}.ls{i}.gamma", 1.0) for i in (1, 2)]
+        x = self.op("Add", x, self.linear(mixed, *self.layer(f"{name}.attn.proj"), gains[0]))
+        hidden = self.linear(self.norm(x, f"{name}.norm2"), *self.layer(f"{name}.mlp.fc1"))
+        hidden = self.op("Gelu", hidden, domain="com.microsoft")
+        return self.op("Add", x, self.linear(hidden, *self.layer(f"{name}.mlp.fc2"), gains[1]))

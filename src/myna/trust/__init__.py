@@ -1,0 +1,1 @@
+"""How far a model can be believed. Arrays in, arrays out; only NumPy."""

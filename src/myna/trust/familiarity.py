@@ -1,0 +1,39 @@
+"""Telling whether a photo is unlike the training photos, by the distance to the nearest of them."""
+
+import numpy as np
+
+FALSE_ALARMS = 0.01
+MOST_REFERENCES = 4096  # Keeps the run small, and the time linear in the number of photos.
+_FARTHEST = 2.0
+
+
+def choose_references(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Rows to compare with, taken from each class in turn so that rare classes keep theirs."""
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    place_in_class = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.sort(by_class[np.argsort(place_in_class, kind="stable")[:MOST_REFERENCES]])
+
+
+def distances(
+    features: np.ndarray, references: np.ndarray, families: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray:
+    """The cosine distance from each unit-length row to its nearest reference, or nearest of another family."""
+    references = references.astype(np.float32)
+    nearest = np.empty(len(features))
+    for start in range(0, len(features), 1024):
+        rows = slice(start, start + 1024)
+        similarity = features[rows] @ references.T
+        if families:
+            similarity[families[0][rows, None] == families[1]] = 1 - _FARTHEST
+        nearest[rows] = 1 - similarity.max(1)
+    return nearest
+
+
+def fit_distance_limit(held_out_distances: np.ndarray) -> float:
+    """The distance that about one in a hundred photos like the training ones exceeds."""
+    if not len(held_out_distances):
+        return _FARTHEST
+    alarms = max(int((len(held_out_distances) + 1) * FALSE_ALARMS), 1)
+    # References are stored in half precision, so even a training photo is not at distance 0.
+    return max(float(np.sort(held_out_distances)[-alarms]), 1e-3)
