@@ -7,6 +7,7 @@ from typing import cast
 
 import torch
 
+from myna.kernels import threads  # noqa: F401  (It must see a fork that comes before the first kernel.)
 from myna.kernels.job import Backend
 
 _MODULES = {"torch": "plain", "numba": "cpu"}

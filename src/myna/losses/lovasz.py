@@ -41,7 +41,7 @@ def lovasz_loss(
         classes = torch.arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - dim - 1))
         truth = operands.target.long().unsqueeze(dim) == classes
     else:
-        truth = operands.target > 0.5
+        truth, x = operands.target > 0.5, torch.where(operands.target.isnan(), torch.nan, x)
     x = torch.where(mask == 0, 0, x)
     errors = torch.where(truth, 1 - x, 1 + x).relu() if hinge else (x.softmax(dim) - truth.to(x.dtype)).abs()
 

@@ -4,7 +4,7 @@ The inputs are (gap, rest, hard, soft). `gap` is the top logit minus the label's
 *other* classes, which keeps a confident row's digits. `hard` and `soft` are the target's mass on the label and spread
 over all classes. The settings are (1 - smoothing, smoothing / classes, gamma).
 
-A formula gives the value, the factor on each other class's exp(logit - top) in the gradient, and the slope at the label.
+A formula gives the value, the gradient's factor on each other class's exp(logit - top), and the slope at the label.
 The loop adds what is linear in the logits: each class's share of `soft` times (top - logit), and minus that share.
 """
 

@@ -1,5 +1,6 @@
 """Makes a copy of a formula that a kernel compiler can take, by giving its global names other meanings."""
 
+import dis
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
@@ -21,7 +22,7 @@ class Dialect:
 
     def rebind(self, function: Any) -> FunctionType:
         scope = dict(function.__globals__)
-        for name in (*function.__code__.co_names, "Number", "Numbers", "Settings"):
+        for name in {step.argval for step in dis.get_instructions(function) if step.opname == "LOAD_GLOBAL"}:
             if name in scope:
                 scope[name] = self._translate(name, scope[name])
         copy = FunctionType(function.__code__, scope, function.__name__)

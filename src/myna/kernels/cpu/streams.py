@@ -1,0 +1,85 @@
+"""Copies a stretch of a strided tensor to or from contiguous float32. It is compiled once per dtype and direction."""
+
+from typing import Any
+
+import torch
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from myna.kernels.cpu.task import advance, integers, is_null, pointer_to
+
+_STORED = {
+    torch.float64: types.float64,
+    torch.float32: types.float32,
+    torch.bfloat16: types.uint16,
+    torch.float16: types.uint16,
+    torch.bool: types.uint8,
+    **{getattr(torch, f"{u}int{bits}"): getattr(types, f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)},
+}
+_FLOAT, _HALF, _I16, _I32 = ir.FloatType(), ir.HalfType(), ir.IntType(16), ir.IntType(32)
+
+# `names_for` gives these their meaning.
+elements: Any = None
+transfer: Any = None
+
+
+def move(stream: Any, offset: int, start: int, count: int, tile: Any, picks: Any) -> None:
+    """Moves `count` elements from number `start` on. With `picks`, each is taken from the class named there."""
+    axes, class_stride = integers(stream.axes), stream.class_stride
+    size, stride, outer_size, outer_stride = axes[0], axes[1], axes[2], axes[3]
+    while count > 0:
+        rest, inner = (0, start) if start < size else (start // size, start % size)
+        outer, position = rest, offset
+        if rest >= outer_size:
+            rest, outer = rest // outer_size, rest % outer_size
+            for axis in range(2, stream.depth):
+                position += rest % axes[2 * axis] * axes[2 * axis + 1]
+                rest //= axes[2 * axis]
+        while count > 0 and outer < outer_size:  # No division between short runs.
+            run = min(size - inner, count)
+            data = advance(elements(stream.address), position + outer * outer_stride + inner * stride)
+            if not is_null(picks):
+                for i in range(run):
+                    transfer(data, i * stride + int(max(picks[i], 0)) * class_stride, tile, i)
+                picks = advance(picks, run)
+            elif stride == 1:  # Its own loop, for LLVM to vectorise.
+                for i in range(run):
+                    transfer(data, i, tile, i)
+            else:
+                for i in range(run):
+                    transfer(data, i * stride, tile, i)
+            tile, start, count, outer, inner = advance(tile, run), start + run, count - run, outer + 1, 0
+
+
+def names_for(dtype: torch.dtype, writing: bool) -> dict[str, Any]:
+    def transfer(typing: Any, data: Any, position: Any, tile: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            stored, staged = builder.gep(values[0], [values[1]]), builder.gep(values[2], [values[3]])
+            if writing:
+                builder.store(_from_float(builder, builder.load(staged), dtype), stored)
+            else:
+                builder.store(_to_float(context, builder, builder.load(stored), dtype), staged)
+
+        return types.void(data, types.intp, tile, types.intp), emit
+
+    return {"elements": pointer_to(_STORED[dtype]), "transfer": intrinsic(transfer)}
+
+
+def _to_float(context: Any, builder: Any, value: Any, dtype: torch.dtype) -> Any:
+    if dtype == torch.bfloat16:
+        return builder.bitcast(builder.shl(builder.zext(value, _I32), _I32(16)), _FLOAT)
+    if dtype == torch.float16:
+        return builder.fpext(builder.bitcast(value, _HALF), _FLOAT)
+    return context.cast(builder, value, _STORED[dtype], types.float32)
+
+
+def _from_float(builder: Any, value: Any, dtype: torch.dtype) -> Any:
+    if dtype == torch.bfloat16:  # Round to nearest, ties to even.
+        bits = builder.bitcast(value, _I32)
+        odd = builder.and_(builder.lshr(bits, _I32(16)), _I32(1))
+        rounded = builder.lshr(builder.add(bits, builder.add(odd, _I32(0x7FFF))), _I32(16))
+        return builder.trunc(builder.select(builder.fcmp_unordered("uno", value, value), _I32(0x7FC0), rounded), _I16)
+    if dtype == torch.float16:
+        return builder.bitcast(builder.fptrunc(value, _HALF), _I16)
+    return builder.fpext(value, ir.DoubleType()) if dtype == torch.float64 else value
