@@ -29,8 +29,8 @@ class Operands(NamedTuple):
 
     input: Tensor
     target: Any = None  # Class indices, one per row, or else of the input's shape.
-    extra: Any = None  # A pointwise formula's third input.
-    weight: Any = None  # One per class, or per element in a pointwise loss. It is never differentiated.
+    extra: Any = None  # A formula's third input, of the input's shape.
+    weight: Any = None  # One per class, per element in a pointwise loss, or a pool of noise. It gets no gradient.
     sample_weight: Any = None  # One per row, or per element in pointwise losses and sigmoid overlaps.
 
 

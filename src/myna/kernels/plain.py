@@ -4,6 +4,7 @@ A family gives each row's value, and a function from the rows' upstream gradient
 formulas, and autograd can differentiate the second again. The class axis is moved last for the work.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from torch import Tensor, where
 from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
 from myna.kernels.formulas.binary import binary_cross_entropy, sigmoid
 from myna.kernels.formulas.distributions import dominant, excess, log_ratio, logit_difference, through_softmax
+from myna.kernels.formulas.labels import cross_entropy
+from myna.kernels.formulas.noisy import add_draw, surprise_of_mean
 from myna.kernels.formulas.overlap import overlap, overlap_slope
 from myna.kernels.formulas.primitives import times
 from myna.kernels.job import Gradients, Job, Operands, Wanted, label_error
@@ -115,7 +118,7 @@ def _prepare(job: Job, operands: Operands) -> _Rows:
     input, target, extra, weight, _ = operands
     family = job.family
     dtype = torch.float64 if input.dtype == torch.float64 else torch.float32
-    inputs = [t.to(dtype) for t in ((input,) if family in INDEXED else (input, target, extra)) if t is not None]
+    inputs = [t.to(dtype) for t in (input, None if family in INDEXED else target, extra) if t is not None]
     mask = label_mask(job, operands, dtype)
     hit = class_weight = None
     if family == "pointwise":
@@ -127,10 +130,10 @@ def _prepare(job: Job, operands: Operands) -> _Rows:
         class_weight = torch.ones(classes, dtype=dtype, device=input.device) if weight is None else weight.to(dtype)
     if family in INDEXED:
         hit = target.long().unsqueeze(-1) == torch.arange(classes, device=input.device)
-        own_weight = where(hit, class_weight, 0).sum(-1, keepdim=True)
-        count = mask * own_weight
-        if family != "label_overlap" and job.settings[1] == 0:  # Unsmoothed, a label of weight 0 masks its row.
-            mask = where(count == 0, 0, mask)
+        if weight is not None and family != "noisy":
+            count = mask * _row_sum(where(hit, weight.to(dtype), 0))
+            if family != "label_overlap" and job.settings[1] == 0:  # Unsmoothed, a label of weight 0 masks its row.
+                mask = where(count == 0, 0, mask)
     harmless = tuple(where(mask == 0, 1, t) for t in inputs)
     return _Rows(FORMULAS[job.formula].function, job.settings, harmless, hit, class_weight, mask, count)
 
@@ -185,6 +188,27 @@ def _labels(rows: _Rows) -> _Family:
     if rows.settings[1] != 0:
         value = value - _row_sum(times(shares, shifted))
     return value, lambda scale: (scale * (where(rows.hit, own_slope, factor * others) - shares),)
+
+
+def _noisy(rows: _Rows) -> _Family:
+    (x, log_variance), (samples, period, wrap) = rows.inputs, map(int, rows.settings)
+    classes, numbers = x.shape[-1], functools.partial(torch.arange, device=x.device)
+    starts = numbers((samples + 1) // 2 * classes).reshape(-1, 1, classes) * period % wrap
+    noise = rows.class_weight[starts + numbers(x.numel() // classes)[:, None] % period]
+    shake = torch.cat([noise, -noise[: samples // 2]]).reshape(samples, *x.shape) * (0.5 * log_variance).exp()
+    drawn = (x - _top(x)) + shake
+    shifted = drawn - _top(drawn)
+    others = where(rows.hit, 0, shifted.exp())
+    statistics = -_row_sum(where(rows.hit, shifted, 0)), _row_sum(others), x.new_ones(()), 0.0
+    surprise, factor, own_slope = cross_entropy(statistics, rows.settings)
+    least = surprise.detach().amin(0).clamp(max=3e38)
+    p = add_draw(least, surprise)[2]
+
+    def gradients(scale: Tensor) -> tuple[Any, ...]:
+        slopes = scale * p / p.sum(0) * where(rows.hit, own_slope, factor * others)
+        return slopes.sum(0), None, 0.5 * (slopes * shake).sum(0)
+
+    return surprise_of_mean(least, p.sum(0), -own_slope.sum(0), samples), gradients
 
 
 def _distribution(rows: _Rows) -> _Family:
@@ -247,6 +271,7 @@ _FAMILIES = {
     "boxes": _boxes,
     "picks": _picks,
     "labels": _labels,
+    "noisy": _noisy,
     "distribution": _distribution,
     "soft_labels": _distribution,
     "divergence": _divergence,

@@ -117,6 +117,13 @@ def broadcast(name: str, tensor: Tensor, input: Tensor, shape: tuple[int, ...], 
     return tensor.reshape(padded).expand(shape)
 
 
+def broadcast_spread(name: str, spread: Tensor, input: Tensor) -> Tensor:
+    check_tensor(name, spread, input)
+    if spread.shape != input.shape:
+        spread = widen(spread)  # Its gradient is a sum of many small terms, which half precision would round away.
+    return broadcast(name, spread, input, input.shape)
+
+
 def per_sample(sample_weight: Tensor | None, input: Tensor, shape: tuple[int, ...]) -> Tensor | None:
     """`sample_weight` in the shape of the unreduced loss. Its first axis is always the samples'."""
     return None if sample_weight is None else broadcast("sample_weight", sample_weight, input, shape, left=True)

@@ -6,6 +6,7 @@ from myna.kernels import Operands
 from myna.losses.arguments import (
     Normalizer,
     broadcast,
+    broadcast_spread,
     check_constant,
     check_positive,
     check_range,
@@ -38,9 +39,10 @@ def binary_cross_entropy_with_logits(
     >>> binary_cross_entropy_with_logits(torch.tensor([0.0, 2.0]), torch.tensor([1, 1]))
     tensor(0.4100)
     """
-    operands = _operands(input, target, sample_weight, "pos_weight", pos_weight)
+    operands = _operands(input, target, sample_weight)
     if pos_weight is not None:
         check_constant("pos_weight", pos_weight, input)
+        operands = operands._replace(extra=broadcast("pos_weight", pos_weight, input, input.shape))
     if weight is not None:
         check_constant("weight", weight, input)
         operands = operands._replace(weight=broadcast("weight", weight, input, input.shape))
@@ -184,18 +186,10 @@ def poisson_nll(
     return evaluate("poisson", _NO_SETTINGS, _operands(input, target, sample_weight), reduction, normalizer)
 
 
-def _operands(
-    input: Tensor, target: Tensor, sample_weight: Tensor | None, name: str = "", extra: Tensor | None = None
-) -> Operands:
+def _operands(input: Tensor, target: Tensor, sample_weight: Tensor | None) -> Operands:
     check_same_shape(target, input)
-    if extra is not None:
-        extra = broadcast(name, extra, input, input.shape)
-    return Operands(promote(input, target), target, extra, None, per_sample(sample_weight, input, input.shape))
+    return Operands(promote(input, target), target, None, None, per_sample(sample_weight, input, input.shape))
 
 
 def _with_spread(input: Tensor, target: Tensor, sample_weight: Tensor | None, name: str, spread: Tensor) -> Operands:
-    if spread is None:
-        raise TypeError(f"{name} must be a tensor, but is None")
-    if isinstance(spread, Tensor) and spread.dtype.itemsize < 4 and spread.shape != input.shape:
-        spread = spread.float()  # Its gradient is a sum of many small terms, which half precision would round away.
-    return _operands(input, target, sample_weight, name, spread)
+    return _operands(input, target, sample_weight)._replace(extra=broadcast_spread(name, spread, input))

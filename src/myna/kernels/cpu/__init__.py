@@ -86,7 +86,7 @@ def _sweep(
 ) -> Any:
     """Runs the kernel, which writes whichever results it is given room for. Returns each chunk's sums."""
     task = Task.from_buffer_copy(plan.task)
-    weight = "element_weight" if job.family == "pointwise" else "weight"
+    weight = "element_weight" if job.family in ("pointwise", "noisy") else "weight"
     names = "input", "target", "extra", weight, "sample_weight", "input_grad", "target_grad", "extra_grad"
     for name, tensor in zip((*names, "upstream", "values"), (*operands, *grads, upstream, values), strict=True):
         if tensor is not None:

@@ -9,7 +9,7 @@ import numba
 import torch
 
 from myna.kernels import threads
-from myna.kernels.cpu import functions, overlap, pointwise, simd, softmax, streams, sweep
+from myna.kernels.cpu import functions, noisy, overlap, pointwise, simd, softmax, streams, sweep
 from myna.kernels.cpu.task import MOVE, TASK
 from myna.kernels.formulas import FORMULAS, INDEXED
 from myna.kernels.formulas.rebind import Dialect
@@ -19,6 +19,7 @@ _WORK = {
     "boxes": pointwise.boxes,
     "picks": pointwise.picks,
     "labels": softmax.labels,
+    "noisy": noisy.noisy,
     "distribution": softmax.distribution,
     "soft_labels": softmax.distribution,
     "divergence": softmax.divergence,

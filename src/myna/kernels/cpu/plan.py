@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from myna.kernels.cpu import compiling, tiles
+from myna.kernels.cpu import compiling, noisy, tiles
 from myna.kernels.cpu.simd import LANES
 from myna.kernels.cpu.task import PER_CLASS, Stream, Task
 from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
@@ -46,7 +46,7 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
         row_shape, classes = shape[:dim] + shape[dim + 1 :], shape[dim]
         row_order, row_axes = list(range(len(row_shape))), [axis for axis in range(len(shape)) if axis != dim]
         planar = family == "picks" or classes == 1 or strides[dim] != 1
-    along = not planar and classes >= _ALONG_FROM and family not in OVERLAPS
+    along = not planar and classes >= _ALONG_FROM and family not in (*OVERLAPS, "noisy")
     value_strides, rows = _dense_strides(row_shape, row_order), math.prod(row_shape)
 
     task = Task(classes=classes, planar=planar, limit=classes - 1 if family in INDEXED else limit or 0)
@@ -70,7 +70,7 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
     task.sample_weight = per_element(sample_weight) if family in ELEMENTWISE else per_row(sample_weight)
     if family == "pointwise":
         task.element_weight = per_element(weight)
-    else:
+    elif family != "noisy":  # Whose pool is read as it lies.
         task.weight = _stream((classes,), [0], weight, False, kept)
     task.upstream, task.values = per_row(upstream), per_row((value_strides, torch.float32), True)
     task.input_grad, task.target_grad, task.extra_grad = gradient(input), gradient(target), gradient(extra)
@@ -93,6 +93,9 @@ def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> N
     sheets = {"picks": tiles.INPUT, "labels": tiles.TARGET}.get(family, tiles.FOURTH + 1)
     task.line = _round_up(task.tile, LANES) + LANES
     task.scratch_size = tiles.LINES * task.line + _round_up(task.classes + 1, LANES) + sheets * task.span
+    if family == "noisy":
+        task.scratch_size += noisy.COLUMNS * LANES * width
+        width *= 32  # Each element is worked on once per draw.
     task.chunk = _round_up(max(_CHUNK // width, rows // _MAX_CHUNKS, 1), task.tile)
     task.chunks_per_segment = -(-task.segment // task.chunk)
     task.chunks = segments * task.chunks_per_segment if rows else 0

@@ -39,7 +39,7 @@ def _total(x: Any) -> Any:
     return row_sum(narrow(x))
 
 
-def _top(logits: Any, first: int, step: int, steps: int) -> Any:
+def top_of(logits: Any, first: int, step: int, steps: int) -> Any:
     top = splat(-math.inf)
     for j in range(steps):
         top = maximum(top, load(logits, first + j * step))
@@ -48,7 +48,7 @@ def _top(logits: Any, first: int, step: int, steps: int) -> Any:
 
 def exponentiate(logits: Any, exps: Any, first: int, step: int, steps: int, sharpness: float) -> Any:
     """Fills `exps` with exp(logit - top). Gives the top, and their sum less the 1 that the top itself adds."""
-    top, rest, ties = _top(logits, first, step, steps), wide(splat(0)), splat(0)
+    top, rest, ties = top_of(logits, first, step, steps), wide(splat(0)), splat(0)
     for j in range(steps):
         shifted = (load(logits, first + j * step) - top) * sharpness
         term = exp(shifted)
@@ -85,7 +85,7 @@ def labels(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> None:
     soft = share * _total(total_weight)
     for row in groups(rows):
         first, step = origin(task, row)
-        top, label = _top(tile, first, step, steps), per_row(row_labels, row)
+        top, label = top_of(tile, first, step, steps), per_row(row_labels, row)
         own, rest, spread = splat(0), wide(splat(0)), wide(splat(0))
         column, stride = first_classes()
         for j in range(steps):

@@ -31,8 +31,8 @@ class Stream(ctypes.Structure):
 class Task(ctypes.Structure):
     """The rows are cut into segments (images, or all of them), those into chunks, and those into tiles.
 
-    A thread claims one chunk at a time and leaves its totals in the chunk's own `sums`. Chunks depend on the shape alone,
-    so the result does not depend on the threads.
+    A thread claims one chunk at a time and leaves its totals in the chunk's own `sums`. Chunks depend on the shape
+    alone, so the result does not depend on the threads.
     """
 
     _fields_ = (

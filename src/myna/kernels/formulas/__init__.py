@@ -27,6 +27,7 @@ FORMULAS = {
     "cross_entropy": Formula("labels", labels.cross_entropy),
     "focal": Formula("labels", labels.focal),
     "nll": Formula("picks"),
+    "noisy": Formula("noisy"),
     "entropy": Formula("distribution", distributions.entropy),
     "soft_cross_entropy": Formula("soft_labels", distributions.soft_cross_entropy),
     "soft_focal": Formula("soft_labels", distributions.soft_focal),
@@ -39,5 +40,5 @@ FORMULAS = {
 
 # The families that are masked per element and not per row, that take class indices, and that give sums per class.
 ELEMENTWISE = frozenset({"pointwise", "sigmoid_overlap"})
-INDEXED = frozenset({"labels", "picks", "label_overlap"})
+INDEXED = frozenset({"labels", "picks", "noisy", "label_overlap"})
 OVERLAPS = frozenset({"label_overlap", "soft_overlap", "sigmoid_overlap"})
