@@ -38,11 +38,18 @@ def test_sample_weights_broadcast_from_the_left(variant, backend):
         problem.using(sample_weight=uniform(*shape).to(backend.device)).check()
 
 
-@pytest.mark.parametrize("variant", ONE_PER_LOSS)
+@pytest.mark.parametrize("variant", [variant for variant in ONE_PER_LOSS if variant in ADDITIVE])
 def test_sample_weights_get_a_gradient(variant, backend):
     problem = make(variant, backend.device)
     weights = uniform(*problem.element_shape).to(backend.device)
     problem.using(sample_weight=weights).learning("input", "sample_weight").check()
+
+
+@pytest.mark.parametrize("variant", [variant for variant in ONE_PER_LOSS if variant not in ADDITIVE])
+def test_overlap_losses_refuse_sample_weights_that_need_a_gradient(variant):
+    problem = make(variant, "cpu")
+    with pytest.raises(ValueError, match="sample_weight requires a gradient"):
+        problem.using(sample_weight=uniform(*problem.element_shape)).learning("input", "sample_weight").run()
 
 
 def assert_masking_equals_slicing(masked, whole, keep):
