@@ -14,6 +14,7 @@ def say_contents(dataset: Dataset) -> None:
     say(
         f"Found {count(len(examples), 'photo')} of {count(len(dataset.classes), 'class')} ({dataset.layout}): "
         f"{splits if dataset.scored_split else 'no splits'}."
+        + (f" Skipping {count(len(dataset.skipped), 'file')}." if dataset.skipped else "")
     )
     spellings, labels_of, splits_of = defaultdict(list), defaultdict(set), defaultdict(set)
     for name in dataset.classes:

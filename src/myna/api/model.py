@@ -84,6 +84,8 @@ class Model:
             split = dataset.scored_split
             dataset, _ = survey(dataset.only(split or "train"))
             say_contents(dataset)
+            if dataset.examples and set(dataset.classes).isdisjoint(self.classes):
+                raise InputError(f"{data} has none of the model's classes: {some(self.classes)}.")
             dataset, result = evaluate(self._classifier, *self._embed(dataset))
             say_skipped(dataset.skipped)
         if result is None:

@@ -104,7 +104,9 @@ def predict(
 
 
 def evaluate(run: Run, data: Data, target: Target = None, device: Device = "auto", as_json: AsJson = False) -> None:
-    """Score a run on labelled photos: on their test split, if they have one.
+    """Score a run on labelled photos.
+
+    It uses their test split, or else their validation split, or else all of them.
 
     Example: myna evaluate runs/first new-photos
     """

@@ -21,8 +21,8 @@ def is_photo(path: Path) -> bool:
 
 
 def clean_name(name: str) -> str:
-    """One spelling for a name: macOS stores accents apart from their letters, and other systems do not."""
-    return unicodedata.normalize("NFC", name.strip())
+    """One spelling for a name: macOS stores accents apart from their letters, and pasted text has no-break spaces."""
+    return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip())
 
 
 def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:

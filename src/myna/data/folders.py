@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from myna.console import some
+from myna.console import say, some
 from myna.data.dataset import SPLIT_NAMES, Dataset, Example, Skipped, Split
-from myna.data.files import clean_name, is_photo
+from myna.data.files import clean_name, is_clutter, is_photo
 from myna.errors import InputError
 
 
@@ -29,6 +29,10 @@ def read_class_folders(root: Path, files: list[Path]) -> Dataset:
             f"{root} has photos but no labels. Put them in one folder per class, "
             "or add a metadata.csv with the columns file_name and label."
         )
+    folders = sorted(filter(Path.is_dir, root.glob("*/*" if has_splits else "*")))
+    visible = [path for path in folders if not any(map(is_clutter, path.relative_to(root).parts))]
+    if empty := [str(path) for path in visible if all(is_clutter(entry.name) for entry in path.iterdir())]:
+        say(f"These class folders are empty: {some(empty)}.")
     return dataset
 
 

@@ -1,6 +1,5 @@
 """Choosing the reader for a folder, and leaving out what the user asks to leave out."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -50,8 +49,10 @@ def exclude(dataset: Dataset, path: Path) -> Dataset:
     known: dict[str, str] = {}
     for example in dataset.examples:
         name = clean_name(example.name)
-        known |= dict.fromkeys([name, as_text(name), clean_name(os.path.realpath(example.path))], example.name)
-    found = {cell: known.get(cell.replace("\\", "/")) or known.get(os.path.realpath(cell)) for cell in cells if cell}
+        known |= dict.fromkeys([name, as_text(name), clean_name(str(example.path.absolute()))], example.name)
+    found = {
+        cell: known.get(cell.replace("\\", "/")) or known.get(str(Path(cell).absolute())) for cell in cells if cell
+    }
     unknown = [cell for cell, name in found.items() if name is None]
     if unknown and len(unknown) == len(found):
         raise InputError(f"{path} names no photo of {dataset.root}: {some(unknown, 3)}.")

@@ -36,10 +36,11 @@ def prepare(name: str, folder: Path | None, size: int | None) -> Backbone:
         crop = min(config.get("crop_pct") or 1.0, 1.0)
         spec = Spec(name, config["architecture"], size, crop, config["mean"], config["std"], arguments)
 
-        # Checking the rebuilt network shows now, not at prediction, that the run will load.
-        backbone = to_backbone(spec, network)
-        probes = _probe_photos(size)
-        expected = _features(to_network(backbone), spec, probes)
+        backbone, probes = to_backbone(spec, network), _probe_photos(size)
+        expected = _features(network, spec, probes)
+        # A run holds only the description and the weights. Find out now, not at prediction, if those are not enough.
+        if not np.allclose(_features(to_network(backbone), spec, probes), expected, atol=1e-3):
+            raise InputError(f"Myna cannot rebuild {name} from its weights alone. Choose another --backbone.")
         return to_backbone(replace(spec, graph=_graph_shape(network, backbone, probes, expected)), network)
 
 
@@ -70,8 +71,11 @@ def _folder_source(folder: Path) -> tuple[str, dict[str, Any], dict[str, Any]]:
 
     try:
         saved = json.loads((folder / "config.json").read_bytes())
-        defaults = timm.models.get_pretrained_cfg(saved["architecture"]) or timm.models.PretrainedCfg()
-        config = defaults.to_dict() | saved.get("pretrained_cfg", saved) | {"architecture": saved["architecture"]}
+        config = (
+            timm.models.PretrainedCfg().to_dict()
+            | saved.get("pretrained_cfg", saved)
+            | {"architecture": saved["architecture"]}
+        )
         return f"local-dir:{folder}", config, dict(saved.get("model_args", {}))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError):
         raise InputError(
@@ -83,7 +87,9 @@ def _load(source: str, name: str, folder: Path | None, arguments: dict[str, Any]
     import timm
 
     try:
-        return timm.create_model(source, pretrained=True, num_classes=0, **arguments).float()
+        return (
+            timm.create_model(source, pretrained=True, num_classes=0, **arguments).float().eval().requires_grad_(False)
+        )
     except Exception as error:  # Each layer of timm, the hub client and HTTP has its own types.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         if folder:

@@ -39,8 +39,8 @@ def _check_task(dataset: Dataset) -> None:
         )
     if not dataset.target and {"images", "jpegimages"} & {label.casefold() for label in classes}:
         raise InputError(
-            f"{dataset.root} has a folder of images, as data with boxes or masks does, and Myna reads class folders. "
-            f"If {some(classes)} are classes, pass --task classify."
+            f"{dataset.root} looks like photos with boxes or masks, and Myna reads class folders. "
+            f"If its folders ({some(classes)}) really are classes, pass --task classify."
         )
 
 

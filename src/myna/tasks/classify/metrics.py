@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from myna.console import say, some
 from myna.data.dataset import Dataset
 from myna.tasks.classify.classifier import Answers, Classifier
 from myna.tasks.classify.labels import label_indices
@@ -19,7 +20,9 @@ def evaluate(classifier: Classifier, dataset: Dataset, features: np.ndarray) -> 
     """Skip the photos of classes that the model lacks, and score the rest, if there are any."""
     known = set(classifier.classes)
     rows = [example.label in known for example in dataset.examples]
-    dataset = dataset.skip(lambda e: None if e.label in known else f"no training photo of the class '{e.label}'")
+    if unknown := [name for name in dataset.classes if name not in known]:
+        say(f"Not scored, because the model has no such class: {some(unknown)}.")
+    dataset = dataset.skip(lambda example: None if example.label in known else "of a class with no training photo")
     if not dataset.examples:
         return dataset, None
     labels, seen = label_indices(dataset, classifier.classes), np.isin(short_hashes(dataset), classifier.seen)

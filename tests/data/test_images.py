@@ -1,0 +1,111 @@
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, JpegImagePlugin
+
+from myna import InputError
+from myna.data.images import Preprocessing, decode, decoding
+from myna.data.photos import read_pixels, survey
+from myna.data.read import read_dataset
+
+# Four quarters, so that every turn and mirror image differs.
+UPRIGHT = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(32, 1)
+STORED = {
+    1: UPRIGHT,
+    2: UPRIGHT[:, ::-1],
+    3: np.rot90(UPRIGHT, 2),
+    4: UPRIGHT[::-1],
+    5: UPRIGHT.swapaxes(0, 1),
+    6: np.rot90(UPRIGHT),
+    7: np.rot90(UPRIGHT, 2).swapaxes(0, 1),
+    8: np.rot90(UPRIGHT, -1),
+}
+
+
+def round_trip(image, kind, deep_range=None, **options):
+    file = io.BytesIO()
+    with decoding():
+        image.save(file, kind, **options)
+        return decode(file.getvalue(), Path("photo"), Preprocessing(64, deep_range=deep_range)).astype(int)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", STORED)
+def test_exif_orientation(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert np.abs(round_trip(Image.fromarray(STORED[orientation]), kind, exif=exif) - UPRIGHT).mean() < 8
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG"), ("P", "GIF"), ("RGBA", "WEBP"), ("RGB", "BMP"), ("RGB", "HEIF")],
+)
+def test_modes_and_formats(mode, kind):
+    assert np.abs(round_trip(Image.fromarray(UPRIGHT).convert(mode), kind) - UPRIGHT).mean() < 8
+
+
+def test_grey_and_transparency():
+    assert (round_trip(Image.new("L", (9, 5), 77), "PNG") == 77).all()
+    assert (round_trip(Image.new("RGBA", (9, 5), (0, 0, 0, 0)), "PNG") == 255).all()
+    assert (round_trip(Image.new("LA", (9, 5), (0, 51)), "PNG") == 204).all()
+    assert (round_trip(Image.new("P", (9, 5), 0), "PNG", transparency=0) == 255).all()
+
+
+def test_colour_profiles_are_applied_and_broken_ones_ignored():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    red = Image.new("RGB", (8, 8), (255, 0, 0))
+    assert np.abs(round_trip(red, "PNG", icc_profile=swapped) - (0, 0, 255)).max() < 3
+    assert (round_trip(red, "PNG", icc_profile=b"nonsense") == (255, 0, 0)).all()
+
+
+def test_the_centre_is_kept():
+    wide = np.pad(UPRIGHT, ((0, 0), (50, 50), (0, 0)))
+    assert (round_trip(Image.fromarray(wide), "PNG") == UPRIGHT).all()
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("PNG", np.uint16), ("TIFF", np.uint16), ("TIFF", np.float32)])
+def test_deep_photos_are_scaled_not_clipped(kind, dtype):
+    assert (round_trip(Image.fromarray(np.full((8, 8), 1200, dtype)), kind, deep_range=(1000, 2000)) == 51).all()
+
+
+def test_a_large_jpeg_is_decoded_small(monkeypatch):
+    sizes, load = [], JpegImagePlugin.JpegImageFile.load
+    monkeypatch.setattr(JpegImagePlugin.JpegImageFile, "load", lambda image: sizes.append(image.size) or load(image))
+    round_trip(Image.new("RGB", (4000, 3000)), "JPEG")
+    assert set(sizes) == {(500, 375)}
+
+
+def test_damaged_files_are_skipped_and_trailing_bytes_accepted(tmp_path, photos):
+    whole = photos.one(tmp_path / "a" / "whole.jpg", size=(99, 99)).read_bytes()
+    files = {"cut": whole[: len(whole) // 2], "empty": b"", "text": b"<html>", "trailing": whole + b"more"}
+    for name, content in files.items():
+        (tmp_path / "a" / f"{name}.jpg").write_bytes(content)
+    dataset, pixels = read_pixels(survey(read_dataset(tmp_path))[0], Preprocessing(8))
+    assert [example.name for example in dataset.examples] == ["a/trailing.jpg", "a/whole.jpg"]
+    assert (pixels[0] == pixels[1]).all()
+    assert {entry.name: entry.reason for entry in dataset.skipped} == {
+        "a/cut.jpg": "truncated or damaged",
+        "a/empty.jpg": "empty file",
+        "a/text.jpg": "not a photo that Myna can read",
+    }
+
+
+@pytest.mark.parametrize(("side", "refused"), [(14_200, False), (16_000, True), (60_000, True)])
+def test_the_pixel_limit_is_judged_from_the_header(tmp_path, photos, side, refused):
+    path = photos.one(tmp_path / "a" / "huge.png")
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+    if refused:
+        with pytest.raises(InputError, match=r"huge\.png is over the limit of 250 megapixels"):
+            survey(read_dataset(tmp_path))
+    else:
+        assert survey(read_dataset(tmp_path))[1].median_side == side
