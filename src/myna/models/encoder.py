@@ -79,7 +79,7 @@ class Encoder:
 
         def run(pixels: np.ndarray) -> np.ndarray:
             with turn, torch.inference_mode():
-                photos = normalise(torch.from_numpy(pixels).to(self.device), spec)
+                photos = normalise(torch.tensor(pixels, device=self.device), spec)
                 return network(photos.to(dtype)).float().flatten(1).cpu().numpy()
 
         return run
