@@ -1,5 +1,7 @@
 """Runs the loss tests on every back end."""
 
+import importlib.util
+import os
 from typing import NamedTuple
 
 import pytest
@@ -10,8 +12,17 @@ class Backend(NamedTuple):
     name: str
     device: str
 
+    @property
+    def interpreted(self):
+        return self == ("triton", "cpu")
 
+
+TRITON = Backend("triton", "cuda" if torch.cuda.is_available() else "cpu")
 BACKENDS = [Backend("torch", "cpu"), Backend("numba", "cpu")]
+if importlib.util.find_spec("triton"):
+    BACKENDS.append(TRITON)
+if TRITON.interpreted:
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import, so no test module may import Triton before this.
 
 
 @pytest.fixture(params=BACKENDS, ids="-".join)

@@ -162,6 +162,8 @@ def noisy(input, target, log_variance, seed=0, samples=20_000):
 
 @pytest.mark.parametrize("shape", [(2, 2), (2, 1), (2,)], ids=str)
 def test_heteroscedastic_cross_entropy_against_quadrature(shape, backend):
+    if backend.interpreted:
+        pytest.skip("too many draws for the interpreter, which is compared with the plain back end draw for draw")
     input = torch.tensor([[1.5, 0.0], [2.0, -0.5]], device=backend.device, requires_grad=True)
     log_variance = uniform(*shape).to(backend.device).requires_grad_()
     got = noisy(input, torch.tensor([0, 1], device=backend.device), log_variance)

@@ -199,6 +199,8 @@ EDGES = {
 )
 @pytest.mark.parametrize("edge", EDGES)
 def test_sizes_around_every_edge(variant, edge, backend):
+    if backend.interpreted:
+        pytest.skip("too slow for the interpreter, whose edges are in test_triton_kernels.py")
     for seed, shape in enumerate(EDGES[edge]):
         problem = make(variant, backend.device, shape, seed)
         problem.check()
