@@ -1,6 +1,5 @@
 """The Triton kernels compile for real cards, and the tuned ones stay as lean as when they were tuned."""
 
-import functools
 import json
 import os
 import subprocess
@@ -11,25 +10,26 @@ import pytest
 
 triton = pytest.importorskip("triton")
 
-# What the kernels that the tiles were tuned on took, on sm_90 under Triton 3.8: bytes spilled, barriers, and the
-# width in bits of the loads that read the logits, with how many loads had at least that width.
+# The figures of the kernels that the tiles were tuned on, for sm_90 under Triton 3.8: bytes spilled, barriers, the bits
+# of the narrowest load, and how many loads have at least 64 bits, and 128.
 BUDGETS = {
-    ("1,000 classes, smoothed", "short_rows"): (0, 41, 64, 18),
-    ("1,000 classes, smoothed", "count_ahead"): (0, 1, 128, 4),
-    ("50,257 classes", "long_rows"): (0, 5, 128, 2),
-    ("50,257 classes, smoothed", "long_rows"): (0, 9, 128, 2),
-    ("21 planes", "short_rows"): (0, 9, 32, 24),
-    ("21 planes, weighted", "short_rows"): (0, 13, 32, 26),
-    ("21 classes", "short_rows"): (0, 3, 16, 10),
-    ("Dice", "overlap_sums"): (0, 87, 16, 22),
-    ("Dice", "overlap_gradient"): (0, 0, 32, 21),
-    ("binary focal", "pointwise"): (0, 3, 128, 2),
-    ("Gaussian", "pointwise"): (0, 3, 128, 3),
-    ("KL", "long_rows"): (8, 10, 128, 8),
+    ("1,000 classes, smoothed", "short_rows"): (0, 41, 32, 18, 4),
+    ("1,000 classes, smoothed", "count_ahead"): (0, 1, 32, 4, 4),
+    ("50,257 classes", "long_rows"): (0, 5, 16, 3, 2),
+    ("50,257 classes", "count_ahead"): (0, 1, 128, 4, 4),
+    ("50,257 classes, smoothed", "long_rows"): (0, 9, 16, 3, 2),
+    ("21 planes", "short_rows"): (0, 9, 32, 2, 1),
+    ("21 planes, weighted", "short_rows"): (0, 13, 32, 2, 1),
+    ("21 classes", "short_rows"): (0, 3, 16, 3, 0),
+    ("21 classes", "finish"): (0, 1, 64, 1, 0),
+    ("Dice", "overlap_sums"): (0, 87, 16, 1, 0),
+    ("Dice", "overlap_gradient"): (0, 0, 32, 1, 1),
+    ("binary focal", "pointwise"): (0, 3, 16, 2, 2),
+    ("Gaussian", "pointwise"): (0, 3, 16, 3, 3),
+    ("KL", "long_rows"): (8, 10, 16, 8, 8),
 }
 
 
-@functools.cache
 def compiled(capability, task):
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     command = [sys.executable, "-W", "error", Path(__file__).with_name("triton_binaries.py"), str(capability), task]
@@ -55,19 +55,16 @@ def test_every_kernel_compiles_without_atomics(capability):
     assert not any(figures["atomics"] for _, figures in kernels)
 
 
-def test_tuned_kernels_keep_their_wide_loads():
+def test_tuned_kernels_stay_within_their_budgets():
     found = compiled(90, "tuned")
-    for (work, kernel), (_, _, width, number) in BUDGETS.items():
-        loads = found[work][kernel]["loads"]
-        assert sum(bits >= width for bits in loads) >= number, (work, kernel, loads)
-
-
-@pytest.mark.skipif(not triton.__version__.startswith("3.8."), reason="each Triton has its own spills and barriers")
-def test_tuned_kernels_spill_and_wait_no_more():
-    found = compiled(90, "tuned")
-    for (work, kernel), (spilled, barriers, _, _) in BUDGETS.items():
-        assert found[work][kernel]["spilled"] <= spilled, (work, kernel)
-        assert found[work][kernel]["barriers"] <= barriers, (work, kernel)
+    for (work, kernel), (spilled, barriers, narrowest, wide, widest) in BUDGETS.items():
+        figures, name = found[work][kernel], f"{work}: {kernel}"
+        assert min(figures["loads"]) >= narrowest, name
+        assert sum(bits >= 64 for bits in figures["loads"]) >= wide, name
+        assert sum(bits >= 128 for bits in figures["loads"]) >= widest, name
+        if triton.__version__.startswith("3.8."):  # Each release places its own spills and barriers.
+            assert figures["spilled"] <= spilled, name
+            assert figures["barriers"] <= barriers, name
 
 
 def test_one_binary_serves_a_schedule_in_both_directions():

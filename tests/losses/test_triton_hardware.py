@@ -132,6 +132,8 @@ def test_a_bad_label_spares_the_device():
 
 def test_training_a_classifier(data, tmp_path, myna_command):
     run = tmp_path / "run"
-    status, _, err = myna_command("train", data, "--out", run, "--backbone", "none", "--size", 32, "--device", "cuda")
+    status, _, err = myna_command(
+        "train", data, "--out", run, "--backbone", "none", "--size", 8, "--epochs", 15, "--device", "cuda"
+    )
     assert status == 0, err
     assert json.loads(myna_command("evaluate", run, data, "--json").out)["accuracy"] == 1

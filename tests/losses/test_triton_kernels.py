@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -46,11 +47,6 @@ def few_programs(monkeypatch):
     plan.plan_for.cache_clear()
 
 
-def check_twice(problem):
-    problem.check()
-    problem.using(sample_weight=uniform(*problem.element_shape).to(DEVICE), reduction="none").check()
-
-
 def check_in_float64(problem):
     """Against the plain back end, for what the oracle does not take: ignored labels and extreme logits."""
     problem.assert_close(problem.run(), problem.to_oracle().run())
@@ -67,7 +63,7 @@ EDGES = {
 }
 
 
-@pytest.mark.parametrize("variant", [*SOFTMAX, "heteroscedastic", "dice_ce", "dice_ce-soft", "tversky-multilabel"])
+@pytest.mark.parametrize("variant", [*SOFTMAX, "heteroscedastic", "dice_ce", "jaccard", "tversky-multilabel"])
 @pytest.mark.parametrize("edge", EDGES)
 def test_sizes_around_the_tiles(variant, edge):
     for seed, shape in enumerate(EDGES[edge]):
@@ -77,7 +73,9 @@ def test_sizes_around_the_tiles(variant, edge):
 @pytest.mark.parametrize("variant", ["bce", "gaussian"])
 @pytest.mark.parametrize("size", [1, 2047, 2048, 2049 + 256, 4096])
 def test_sizes_around_a_block(variant, size):
-    check_twice(make(variant, DEVICE, (size, 1)))
+    problem = make(variant, DEVICE, (size, 1))
+    problem.check()
+    problem.using(sample_weight=uniform(size).to(DEVICE), reduction="none").check()
 
 
 @pytest.mark.parametrize("variant", [*ONE_PER_FAMILY, "nll", "dice-per_image", "dice-binary", "heteroscedastic"])
@@ -239,14 +237,23 @@ def test_an_upstream_gradient_of_infinity_does_not_stick(early):
     assert_gradient(step(problem, 1)[1], step(problem.to_oracle(), 1)[1])
 
 
-def python(code, **environment):
+def python(*arguments, **environment):
     inherited = {key: value for key, value in os.environ.items() if key not in ("TRITON_INTERPRET", "MYNA_KERNELS")}
-    return subprocess.run([sys.executable, "-c", code], env=inherited | environment, capture_output=True, text=True)
+    return subprocess.run([sys.executable, *arguments], env=inherited | environment, capture_output=True, text=True)
 
 
 def test_forcing_triton_on_a_cpu_says_what_it_needs():
-    result = python(
-        "import torch; from myna import losses; losses.mse_loss(torch.ones(1), torch.ones(1))", MYNA_KERNELS="triton"
-    )
+    code = "import torch; from myna import losses; losses.mse_loss(torch.ones(1), torch.ones(1))"
+    result = python("-c", code, MYNA_KERNELS="triton")
     assert "RuntimeError: MYNA_KERNELS is 'triton', but Triton cannot run on cpu" in result.stderr
     assert "TRITON_INTERPRET=1" in result.stderr
+
+
+def test_the_benchmark_runs_or_refuses():
+    result = python(Path(__file__).parents[2] / "benchmarks" / "gpu.py", "--rows", "entropy 64.10$", "--seconds", "0")
+    if DEVICE == "cuda":
+        assert result.returncode == 0, result.stderr
+        assert "| cross_entropy 64" in result.stdout
+    else:
+        assert result.returncode == 2
+        assert "needs a CUDA GPU" in result.stderr

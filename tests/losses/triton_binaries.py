@@ -70,17 +70,12 @@ def figures(binary):
         file.flush()
         usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
     ptx = binary.asm["ptx"]
-
-    def bits(operation):
-        found = re.findall(rf"\b{operation}\.global\S*?(?:\.v(\d))?\.b(\d+)\s", ptx)
-        return [int(count or 1) * int(size) for count, size in found]
-
+    loads = re.findall(r"\bld\.global\S*?(?:\.v(\d))?\.b(\d+)\s", ptx)
     return {
         "registers": int(re.search(r"REG:(\d+)", usage)[1]),
         "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
         "barriers": ptx.count("bar.sync"),
-        "loads": bits("ld"),
-        "stores": bits("st"),
+        "loads": [int(count or 1) * int(bits) for count, bits in loads],
         "atomics": len(re.findall(r"\b(?:atom|red)\.", ptx)),
     }
 

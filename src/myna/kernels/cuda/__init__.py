@@ -2,7 +2,8 @@
 
 A large reduced loss writes its gradient in forward, for a guessed upstream gradient: the last one seen. If the guess
 holds, backward's kernel returns at once. If not, it does the work again, so the guess changes the time taken but never
-the result. Other losses get their gradient in backward. Nothing here waits for the device.
+the result. Other losses get their gradient in backward. Nothing here waits for the device, and a CUDA graph replays
+the guess that it captured.
 """
 
 import math
@@ -80,7 +81,7 @@ def _forward(job: Job, operands: Operands, wanted: Wanted) -> tuple[Tensor, _Sta
     out, sums = _floats(input), _floats(input, programs, 2)
     found = _floats(input) if _counted(job, operands) else None
     grads, counts, seen, guess = None, None, None, math.nan
-    if True in wanted and _early(job, input):
+    if True in wanted and input.nbytes >= EARLY_GRADIENT_BYTES and job.family != "picks":
         seen, guess = mailboxes(input.is_cuda).guess((job.formula, job.reduction, kernel, input.get_device()))
         grads = _gradients(job, operands, plan, wanted)
         # A binary loss would read all its targets twice just to learn that, as a rule, none is ignored.
@@ -119,13 +120,6 @@ def _backward(job: Job, operands: Operands, wanted: Wanted, upstream: Tensor, st
         mean = Mean(None, None, _count_of(job, plan), found, counts, upstream, None, math.nan, 0.0)
         launch(kernel, programs, mean, _tensors(job, operands, plan, grads), rules, extent)
     return grads
-
-
-def _early(job: Job, input: Tensor) -> bool:
-    if input.nbytes < EARLY_GRADIENT_BYTES or job.family == "picks":
-        return False
-    # A graph would replay one guess for ever, and may replay backward alone, on a gradient that has since been changed.
-    return not (input.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _counted(job: Job, operands: Operands) -> bool:
