@@ -16,6 +16,22 @@ def say_contents(dataset: Dataset) -> None:
         f"{splits if dataset.scored_split else 'no splits'}."
         + (f" Skipping {count(len(dataset.skipped), 'file')}." if dataset.skipped else "")
     )
+    if dataset.task == "detect":
+        boxes = [example.boxes for example in examples if example.boxes is not None]
+        ignored, empty = sum(int(found.ignored.sum()) for found in boxes), sum(not len(found) for found in boxes)
+        say(
+            f"Boxes: {sum(map(len, boxes)):,}."
+            + (f" Marked crowd or difficult, and not scored: {ignored:,}." if ignored else "")
+            + (f" Background, with no box: {count(empty, 'photo')}." if empty else "")
+        )
+    if scheme := dataset.scheme:
+        meanings = zip(map(scheme.spell, scheme.values), scheme.names, strict=True)
+        say(f"Mask values: {some((value if value == name else f'{value} {name}' for value, name in meanings), 12)}.")
+    for note in dataset.notes:
+        say(note)
+    if dataset.repairs:
+        repairs = Counter(entry.reason for entry in dataset.repairs)
+        say(f"Repairs: {'; '.join(f'{reason} ({number:,})' for reason, number in repairs.items())}.")
     spellings, labels_of, splits_of = defaultdict(list), defaultdict(set), defaultdict(set)
     for name in dataset.classes:
         spellings[name.casefold()].append(name)

@@ -1,11 +1,15 @@
 """What every reader returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from myna.data.annotations import Boxes, Drawing, Size
+from myna.data.scheme import MaskScheme
+
 Split = Literal["train", "validation", "test"]
+Task = Literal["classify", "detect", "segment"]
 
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train",
@@ -26,6 +30,11 @@ class Example:
     split: Split = "train"
     group: str = ""
     digest: bytes = b""  # Of the file's bytes; set by the survey.
+    size: Size = (0, 0)  # Of the upright photo; set by the survey.
+    drawing: Drawing | None = None  # For detection, the survey turns it into boxes.
+    boxes: Boxes | None = None
+    mask: Path | None = None
+    turn: int = 1  # The EXIF orientation that makes the drawing or the mask upright.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +50,12 @@ class Dataset:
     examples: tuple[Example, ...]
     skipped: tuple[Skipped, ...] = ()
     target: str | None = None  # The column that held the labels, if a table did.
+    task: Task = "classify"
+    names: tuple[str, ...] = ()  # The classes of boxes or masks, in all splits.
+    scheme: MaskScheme | None = None
+    category_ids: dict[str, int] = field(default_factory=dict)  # The user's COCO ids.
+    repairs: tuple[Skipped, ...] = ()  # One entry for each repair to a photo that is still used.
+    notes: tuple[str, ...] = ()  # What the reader decided, for the user.
 
     def skip(self, reason: Callable[[Example], str | None]) -> "Dataset":
         """Move each example for which there is a reason to the skipped list."""
@@ -70,4 +85,4 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        return sorted({example.label for example in self.examples})
+        return list(self.names) or sorted({example.label for example in self.examples})

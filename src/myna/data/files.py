@@ -5,10 +5,13 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from myna.errors import InputError
+
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif"}
     | {".avif", ".ppm", ".pgm"}
 )
+OUTPUT_LIST = ".myna-predictions"  # Marks a folder of predictions, and lists them.
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -25,8 +28,25 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip())
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_lines(path: Path) -> dict[int, str]:
+    """The lines that are not blank, by their numbers."""
+    return {number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
+
+
+def _is_mynas(folder: Path) -> bool:
+    is_run = (folder / "model.json").exists() and (folder / "model.safetensors").exists()
+    return is_run or (folder / OUTPUT_LIST).exists()
+
+
 def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every file under a folder in name order, without clutter and run folders. Links are followed, but not loops."""
+    """Every file under a folder in name order, without clutter and Myna's folders. Follows links, but not loops."""
     real = folder.resolve()
     if real in _above:
         return
@@ -36,5 +56,5 @@ def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         path = folder / name
         if not is_folder:
             yield path
-        elif not ((path / "model.json").exists() and (path / "model.safetensors").exists()):
+        elif not _is_mynas(path):
             yield from walk(path, _above | {real})

@@ -27,7 +27,8 @@ def read_class_folders(root: Path, files: list[Path]) -> Dataset:
     if not examples or (not has_splits and all(label.casefold() in SPLIT_NAMES for label in dataset.classes)):
         raise InputError(
             f"{root} has photos but no labels. Put them in one folder per class, "
-            "or add a metadata.csv with the columns file_name and label."
+            "or add a metadata.csv with the columns file_name and label. "
+            "For boxes or masks, export COCO, YOLO, Pascal VOC or mask images."
         )
     folders = sorted(filter(Path.is_dir, root.glob("*/*" if has_splits else "*")))
     visible = [path for path in folders if not any(map(is_clutter, path.relative_to(root).parts))]

@@ -5,20 +5,30 @@ import io
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
+from myna.data.annotations import Size
 from myna.errors import InputError
 
 PIXEL_LIMIT = 250_000_000  # Above a phone's 200 megapixels.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF", "PPM")
 _HUGE = 40_000_000
-_one_huge_photo_at_a_time = threading.Lock()
+_huge_photo = threading.RLock()
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadableError(Exception):
@@ -77,21 +87,60 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation that is still to be applied, from the header alone."""
+    if image.format == "TIFF":  # Pillow turns these itself.
+        return 1
+    # A PNG's own method would decode the pixels, to look behind them.
+    value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return int(value) if value in _TURNS else 1
+
+
+def turn(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation > 4 else size
+
+
+def upright_size(image: Image.Image) -> Size:
+    return turned_size(image.size, orientation(image))
+
+
 def decode(data: bytes, path: Path, preprocessing: Preprocessing) -> np.ndarray:
     """The upright centre of a photo, as size × size × 3 bytes of sRGB."""
-    size = preprocessing.size
+    return _decode(data, path, (preprocessing.size,) * 2, preprocessing.deep_range, preprocessing.crop)
+
+
+def decode_whole(data: bytes, path: Path, size: Size, deep_range: tuple[float, float] | None) -> np.ndarray:
+    """The whole upright photo, resized to height × width × 3 bytes of sRGB."""
+    return _decode(data, path, size, deep_range, None)
+
+
+def one_at_a_time_if_huge(size: Size) -> AbstractContextManager[object]:
+    """Keeps memory from growing with the number of threads."""
+    return _huge_photo if size[0] * size[1] > _HUGE else nullcontext()
+
+
+def _decode(
+    data: bytes, path: Path, size: Size, deep_range: tuple[float, float] | None, crop: float | None
+) -> np.ndarray:
     with open_photo(io.BytesIO(data), path) as image:
+        way = orientation(image)
         # A JPEG can be decoded at down to an eighth of its size. The margin keeps the last resize sharp.
-        image.draft(None, (round(1.5 * size / preprocessing.crop),) * 2)
-        with _one_huge_photo_at_a_time if image.width * image.height > _HUGE else nullcontext():
-            ImageOps.exif_transpose(image, in_place=True)
-            flat = _flatten(image, preprocessing.deep_range)
-            side = min(flat.size) * preprocessing.crop
-            left, top = (flat.width - side) / 2, (flat.height - side) / 2
-            box = (left, top, left + side, top + side)
-            square = flat.resize((size, size), Image.Resampling.BICUBIC, box, reducing_gap=3.0)
-        transform = _to_srgb(image.info.get("icc_profile"), square.mode)
-        return np.asarray(transform.apply(square) if transform else square.convert("RGB"))
+        width, height = (round(1.5 * side / (crop or 1)) for side in turned_size(size, way))
+        image.draft(None, (width, height))
+        with one_at_a_time_if_huge(image.size):
+            flat = turn(_flatten(image, deep_range), way)
+            box = None
+            if crop:
+                side = min(flat.size) * crop
+                left, top = (flat.width - side) / 2, (flat.height - side) / 2
+                box = (left, top, left + side, top + side)
+            small = flat.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3.0)
+        transform = _to_srgb(image.info.get("icc_profile"), small.mode)
+        return np.asarray(transform.apply(small) if transform else small.convert("RGB"))
 
 
 def _flatten(image: Image.Image, deep_range: tuple[float, float] | None) -> Image.Image:

@@ -1,5 +1,6 @@
 """Going through many photos on all cores: a quick survey first, then the decoding."""
 
+import functools
 import hashlib
 import os
 from collections import deque
@@ -11,8 +12,18 @@ from typing import TypeVar
 import numpy as np
 
 from myna.console import progress
-from myna.data.dataset import Dataset, Example
-from myna.data.images import Preprocessing, UnreadableError, decode, decoding, is_deep, open_photo
+from myna.data.dataset import Dataset, Example, Skipped
+from myna.data.frames import fit_to_photo
+from myna.data.images import (
+    Preprocessing,
+    UnreadableError,
+    decode,
+    decoding,
+    is_deep,
+    open_photo,
+    orientation,
+    upright_size,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,9 +38,9 @@ class Survey:
 
 
 @dataclass(frozen=True, slots=True)
-class _Header:
-    digest: bytes
-    side: int
+class _Checked:
+    example: Example
+    repairs: list[str]
     extremes: tuple[float, ...]
 
 
@@ -40,7 +51,7 @@ def worker_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like map, but only a little ahead of the consumer, which bounds memory and lets Ctrl-C act at once."""
     workers = worker_count()
     pending: deque[Future[Result]] = deque()
@@ -60,7 +71,7 @@ def _batches(examples: Sequence[Example], size: int) -> list[Sequence[Example]]:
     return [examples[start : start + size] for start in range(0, len(examples), size)]
 
 
-def _attempt(read: Callable[[Example], Result], example: Example) -> Result | str:
+def attempt(read: Callable[[Example], Result], example: Example) -> Result | str:
     """The result, or the reason why there is none."""
     try:
         return read(example)
@@ -70,39 +81,52 @@ def _attempt(read: Callable[[Example], Result], example: Example) -> Result | st
         return (error.strerror or "cannot be read").lower()
 
 
-def _read_header(example: Example) -> _Header:
+def read_bytes(example: Example) -> bytes:
+    """The file that the survey saw. Other bytes would be cached under the old content."""
+    data = example.path.read_bytes()
+    if hashlib.sha256(data).digest() != example.digest:
+        raise UnreadableError("changed while Myna was reading it")
+    return data
+
+
+def _check(example: Example, classes: dict[str, int] | None) -> _Checked:
     if not example.path.is_file():
         raise UnreadableError("no such file")
     if example.path.stat().st_size == 0:
         raise UnreadableError("empty file")
     with example.path.open("rb") as file, open_photo(file, example.path) as image:
+        size, way = upright_size(image), orientation(image)
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").digest()
         extremes: tuple[float, ...] = ()
         if is_deep(image) and (finite := np.ma.masked_invalid(np.asarray(image)).compressed()).size:
             extremes = (float(finite.min()), float(finite.max()))
-        return _Header(digest, min(image.size), extremes)
+    return _Checked(*fit_to_photo(replace(example, digest=digest, size=size), way, classes), extremes)
 
 
 def survey(dataset: Dataset) -> tuple[Dataset, Survey]:
-    """Hash every file and read its header, so that what must be refused is refused before the long work."""
-    headers: list[_Header | str] = []
+    """Hash every file, read its header and fit its labels to it, so that refusals come before the long work."""
+    classes = {name: i for i, name in enumerate(dataset.names)} if dataset.task == "detect" else None
+    check = functools.partial(_check, classes=classes)
+    results: list[_Checked | str] = []
     with progress("Checking photos", len(dataset.examples)) as advance:
-        batches = _batches(dataset.examples, 32)
-        for batch in _in_threads(lambda examples: [_attempt(_read_header, e) for e in examples], batches):
-            headers += batch
+        for batch in in_threads(lambda examples: [attempt(check, e) for e in examples], _batches(dataset.examples, 32)):
+            results += batch
             advance(len(batch))
-    pairs = list(zip(dataset.examples, headers, strict=True))
-    problems = {example.name: header for example, header in pairs if isinstance(header, str)}
-    examples = tuple(e if isinstance(header, str) else replace(e, digest=header.digest) for e, header in pairs)
+    good = [result for result in results if not isinstance(result, str)]
+    problems = (Skipped(e.name, why) for e, why in zip(dataset.examples, results, strict=True) if isinstance(why, str))
     scored = dataset.scored_split
-    training = [header for example, header in pairs if example.split != scored and not isinstance(header, str)]
-    extremes = [value for header in training for value in header.extremes]
+    training = [result for result in good if result.example.split != scored]
+    extremes = [value for result in training for value in result.extremes]
     found = Survey(
-        median_side=int(np.median([header.side for header in training] or [0])),
+        median_side=int(np.median([min(result.example.size) for result in training] or [0])),
         deep_range=(min(extremes), max(extremes)) if len(set(extremes)) > 1 else None,
     )
-    return replace(dataset, examples=examples).skip(lambda example: problems.get(example.name)), found
+    used = {result.example.name for result in good}
+    repairs = [entry for entry in dataset.repairs if entry.name in used]
+    repairs += [Skipped(result.example.name, repair) for result in good for repair in result.repairs]
+    examples = tuple(result.example for result in good)
+    return replace(dataset, examples=examples, skipped=(*dataset.skipped, *problems), repairs=tuple(repairs)), found
 
 
 def map_photos(
@@ -118,19 +142,16 @@ def map_photos(
     """
 
     def read(example: Example) -> np.ndarray:
-        data = example.path.read_bytes()
-        if hashlib.sha256(data).digest() != example.digest:  # Else the cache would file it under the old content.
-            raise UnreadableError("changed while Myna was reading it")
-        return decode(data, example.path, preprocessing)
+        return decode(read_bytes(example), example.path, preprocessing)
 
     def work(batch: Sequence[Example]) -> list[tuple[bytes, np.ndarray | str]]:
-        photos = [_attempt(read, example) for example in batch]
+        photos = [attempt(read, example) for example in batch]
         whole = [photo for photo in photos if not isinstance(photo, str)]
         rows = iter(function(np.stack(whole)) if whole else ())
         return [(e.digest, p if isinstance(p, str) else next(rows)) for e, p in zip(batch, photos, strict=True)]
 
     with progress(description, len(examples)) as advance:
-        for results in _in_threads(work, _batches(examples, batch_size)):
+        for results in in_threads(work, _batches(examples, batch_size)):
             yield from results
             advance(len(results))
 

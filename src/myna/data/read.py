@@ -7,25 +7,62 @@ from myna.console import count, say, some
 from myna.data.dataset import Dataset, Example
 from myna.data.files import clean_name, is_photo, walk
 from myna.data.folders import read_class_folders
+from myna.data.labelled import Found
+from myna.data.layouts import build, find_annotations, is_annotation_file, read_annotation_file
 from myna.data.metadata import find_metadata, read_metadata
+from myna.data.scheme import MaskScheme
 from myna.data.tables import as_text, read_table
 from myna.errors import InputError
 
 
 def read_dataset(
-    root: Path, target: str | None = None, group: str | None = None, usual_target: str | None = None
+    root: Path,
+    target: str | None = None,
+    group: str | None = None,
+    usual_target: str | None = None,
+    *,
+    task: str | None = None,
+    ignore_index: int | None = None,
+    unlabelled: str | None = None,
+    scheme: MaskScheme | None = None,
 ) -> Dataset:
-    """`target` and `group` are columns that the user named. `usual_target` is a model's own, for a table."""
-    if not root.is_dir():
+    """Read a folder, a data.yaml or a COCO file.
+
+    `target` and `group` are columns that the user named. `usual_target` and `scheme` are a trained model's own.
+    """
+    if unlabelled not in (None, "background", "skip"):
+        raise InputError(f"--unlabelled must be background or skip, not '{unlabelled}'.")
+    task = task or ("segment" if scheme else None)
+    dense = task in ("detect", "segment")
+    tables: list[Path] = []
+    files: list[Path] = []
+    if is_annotation_file(root):
+        if task and not dense:
+            raise InputError(f"{root} describes boxes or masks. For --task {task}, pass a folder.")
+        found: Found | None = read_annotation_file(root)
+    elif root.is_dir():
+        files = list(walk(root))
+        tables = [] if dense else find_metadata(root, files)
+        found = None if tables or (task and not dense) else find_annotations(root, files, task)
+    else:
         problem = "is not a folder" if root.exists() else "does not exist"
-        raise InputError(f"{root} {problem}. Pass a folder of class folders, or of photos with a metadata.csv.")
-    files = list(walk(root))
-    if tables := find_metadata(root, files):
-        return read_metadata(root, files, tables, target or usual_target, group)
-    if target or group:
-        raise InputError(f"{'--target' if target else '--group'} names a column of metadata.csv, and {root} has none.")
-    if not any(map(is_photo, files)):
+        raise InputError(f"{root} {problem}. Pass a folder of labelled photos, a data.yaml or a COCO .json file.")
+    if (target or group) and not tables:
+        option = "--target" if target else "--group"
+        why = "which boxes and masks do not use" if found or dense else f"and {root} has none"
+        raise InputError(f"{option} names a column of metadata.csv, {why}.")
+    if found:
+        return build(found, task, ignore_index, unlabelled, scheme)
+    if not tables and not any(map(is_photo, files)):
         raise InputError(f"{root} holds no photos.")
+    if dense:
+        wanted = "boxes in COCO, YOLO or Pascal VOC files" if task == "detect" else "masks or polygons"
+        raise InputError(f"{root} has no {wanted} that go with its photos, so Myna cannot {task} with it.")
+    if ignore_index is not None or unlabelled:
+        option = "--unlabelled is for boxes and masks" if unlabelled else "--ignore-index is for masks"
+        raise InputError(f"{option}, and Myna found none in {root}.")
+    if tables:
+        return read_metadata(root, files, tables, target or usual_target, group)
     return read_class_folders(root, files)
 
 
