@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from myna.kernels import Job, Operands, run
-from myna.kernels.plain import ratio
+from myna.kernels.plain import ratio, readable
 
 Normalizer = Tensor | float | None
 
@@ -177,6 +177,13 @@ def evaluate(
     if sample_weight is not None and sample_weight.requires_grad and torch.is_grad_enabled():
         job = Job(formula, settings, "none", dim, ignore_index)
         return _with_learned_weights(job, operands, reduction, normalizer)
+    if (
+        isinstance(normalizer, Tensor)
+        and normalizer.is_cpu
+        and not normalizer.requires_grad
+        and readable((normalizer,))
+    ):
+        normalizer = normalizer.item()  # A kernel that knows it can write the gradient during forward.
     if isinstance(normalizer, Tensor) or (normalizer is not None and torch.compiler.is_compiling()):
         return divide(run(Job(formula, settings, "sum", dim, ignore_index), operands), normalizer)
     count = None if normalizer is None else float(normalizer)

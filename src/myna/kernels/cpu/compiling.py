@@ -61,7 +61,7 @@ def mover(dtype: torch.dtype, writing: bool) -> int:
     return _compile(streams.move, MOVE, streams.names_for(dtype, writing), label)
 
 
-_alive = []  # Only addresses are handed out, and the code behind them must stay.
+_alive: list[Any] = []  # Only addresses are handed out, and the code behind them must stay.
 
 
 def _compile(function: Any, signature: Any, names: dict[str, Any], label: str) -> int:

@@ -106,7 +106,8 @@ def _stream(shape: Sequence[int], order: Sequence[int], layout: Layout, writing:
     """Walks the axes in `order`, outermost first, merging those that lie end to end."""
     if layout is None:
         return Stream()
-    (strides, dtype), axes = layout, []
+    strides, dtype = layout
+    axes: list[int] = []
     for axis in reversed(order):
         if axes and strides[axis] == axes[-2] * axes[-1]:
             axes[-2] *= shape[axis]

@@ -60,4 +60,4 @@ def _denominator(job: Job, rows: Rows) -> Tensor | float:
         return 1.0
     if job.normalizer is not None:
         return job.normalizer
-    return rows.count.numel() if rows.mask is None else rows.count.sum()
+    return rows.counts.numel() if rows.mask is None else rows.counts.sum()

@@ -144,7 +144,7 @@ def _overlap(rows: Rows) -> Family:
 
     per_class = torch.stack([total(masked(terms)) for terms in overlap(p, miss, y, job.settings)], -1)
     surprises = times(rows.weight.flatten(), total(masked(surprise)))
-    whole = torch.stack([surprises.sum(1), total(rows.count).sum(1)], -1)
+    whole = torch.stack([surprises.sum(1), total(rows.counts).sum(1)], -1)
     return torch.cat([per_class, whole[:, None]], 1), gradient
 
 

@@ -19,7 +19,7 @@ class Rows(NamedTuple):
     weight: Any  # Class weights, or the pool of noise.
     own_weight: Any  # The weight of each row's label.
     mask: Tensor | None  # What each row or element is multiplied by, unless that is always 1.
-    count: Tensor  # What each adds to the mean's denominator.
+    counts: Tensor  # What each adds to the mean's denominator.
 
     def formula(self, *inputs: Any) -> Any:
         function: Any = FORMULAS[self.job.formula].function
