@@ -2,11 +2,22 @@
 
 import itertools
 import json
+import os
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from PIL import Image
+
+
+def pytest_configure():
+    """Both settings are read on import, so they must come before any test module."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Parallel workers would spin against each other.
+    import torch
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"
+
 
 COLOURS = [(200, 40, 40), (40, 200, 40), (40, 40, 200), (200, 200, 40)]
 

@@ -1,7 +1,6 @@
 """Runs the loss tests on every back end."""
 
 import importlib.util
-import os
 from typing import NamedTuple
 
 import pytest
@@ -21,8 +20,6 @@ TRITON = Backend("triton", "cuda" if torch.cuda.is_available() else "cpu")
 BACKENDS = [Backend("torch", "cpu"), Backend("numba", "cpu")]
 if importlib.util.find_spec("triton"):
     BACKENDS.append(TRITON)
-if TRITON.interpreted:
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import, so no test module may import Triton before this.
 
 
 @pytest.fixture(params=BACKENDS, ids="-".join)

@@ -42,18 +42,23 @@ class Backbone:
         return self.bundle.arrays
 
 
-def pretrained_backbone(source: str, size: int | None) -> Backbone:
-    """The backbone with a timm name or in a folder. Only the first use imports timm or touches the network."""
+def pretrained_backbone(source: str, size: int | None, any_size: bool = False) -> Backbone:
+    """The backbone with a timm name or in a folder. Only the first use imports timm or touches the network.
+
+    With `any_size` it keeps the size that it was trained at, and adapts to each photo's.
+    """
     folder = Path(source) if Path(source).is_dir() else None
     name = folder.resolve().name if folder else source.removeprefix("timm/")
-    key = key_of(recipe=_RECIPE, name=name, size=size, files=_file_hashes(folder) if folder else None)
+    key = key_of(
+        recipe=_RECIPE, name=name, size=size, any_size=any_size, files=_file_hashes(folder) if folder else None
+    )
     for path in cache.find(key):
         if bundle := cache.read(path):
             return Backbone(bundle)
 
     from myna.models.pretrained import prepare
 
-    backbone = prepare(name, folder, size)
+    backbone = prepare(name, folder, size, any_size)
     cache.write(key, backbone.bundle)
     return backbone
 

@@ -26,7 +26,7 @@ def choose_device(name: str) -> str:
     return name
 
 
-def _choose_precision(backbone: Backbone, device: str) -> str:
+def choose_precision(backbone: Backbone, device: str) -> str:
     has_graph = device == "cpu" and backbone.spec.graph is not None
     if forced := os.environ.get("MYNA_PRECISION"):
         choices = ["float32", "bfloat16", *(["int8"] if has_graph else [])]
@@ -35,16 +35,16 @@ def _choose_precision(backbone: Backbone, device: str) -> str:
         return forced
     if has_graph:
         return "int8"
-    if backbone.spec.architecture == SMALL_CNN:
-        return "float32"
+    return "bfloat16" if backbone.spec.architecture != SMALL_CNN and has_bfloat16(device) else "float32"
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether it is native: emulated, it is slower than float32."""
     import torch
 
-    # Emulated bfloat16 is slower than float32.
     if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return "bfloat16" if native else "float32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 class Encoder:
@@ -52,7 +52,7 @@ class Encoder:
 
     def __init__(self, backbone: Backbone, device: str) -> None:
         self.backbone, self.device = backbone, device
-        self.precision = _choose_precision(backbone, device)
+        self.precision = choose_precision(backbone, device)
         self.batch_size = 1 if self.precision == "int8" else 16
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

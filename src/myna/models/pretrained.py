@@ -23,15 +23,15 @@ from myna.models.vit_graph import VitGraph
 _USUAL_SIZE = 224
 
 
-def prepare(name: str, folder: Path | None, size: int | None) -> Backbone:
+def prepare(name: str, folder: Path | None, size: int | None, any_size: bool) -> Backbone:
     with _quiet_libraries():
         source, config, arguments = _folder_source(folder) if folder else _named_source(name)
         own_size = config["input_size"][-1]
         # DINOv2 lists 518 px, which takes seven times as long and classifies little better.
-        size = size or (_USUAL_SIZE if "dinov2" in config["architecture"] else own_size)
+        size = size or (_USUAL_SIZE if "dinov2" in config["architecture"] and not any_size else own_size)
         if config.get("fixed_input_size"):
-            arguments["img_size"] = size
-        say(f"Preparing {name} at {size} px. This happens once.")
+            arguments |= {"img_size": size, "dynamic_img_size": True} if any_size else {"img_size": size}
+        say(f"Preparing {name}. This happens once.")
         network = _load(source, name, folder, arguments)
         crop = min(config.get("crop_pct") or 1.0, 1.0)
         spec = Spec(name, config["architecture"], size, crop, config["mean"], config["std"], arguments)
@@ -92,6 +92,8 @@ def _load(source: str, name: str, folder: Path | None, arguments: dict[str, Any]
         )
     except Exception as error:  # Each layer of timm, the hub client and HTTP has its own types.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        if isinstance(error, TypeError) and "dynamic_img_size" in cause:
+            raise InputError(f"{name} takes only one size of photo, which boxes and masks cannot keep to.") from error
         if folder:
             raise InputError(f"Cannot load the backbone in {folder}: {cause}") from error
         raise InputError(

@@ -20,7 +20,7 @@ from myna.models.backbone import Backbone
 from myna.models.bundle import Bundle
 
 FORMAT, FORMAT_VERSION = "myna-run", 1
-_FILES = ("model.safetensors", "metrics.json", "skipped.csv", "model.json")
+_FILES = ("model.safetensors", "metrics.json", "skipped.csv", "repaired.csv", "model.json")
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ def check_destination(out: Path, overwrite: bool) -> None:
         raise InputError(f"Cannot write the run to {out}: {error.strerror}.") from None
 
 
-def write_run(out: Path, run: Run, skipped: Sequence[Skipped], overwrite: bool) -> None:
+def write_run(out: Path, run: Run, skipped: Sequence[Skipped], repaired: Sequence[Skipped], overwrite: bool) -> None:
     check_destination(out, overwrite)  # Again: training takes a while.
     existed = out.is_dir()
     staging = (out if existed else out.parent) / f".myna-partial-{secrets.token_hex(8)}"
     try:
         staging.mkdir(parents=True)
-        _write_files(staging, run, skipped)
+        _write_files(staging, run, {"skipped.csv": skipped, "repaired.csv": repaired})
         if existed:
             _replace_files(staging, out)
         else:
@@ -73,7 +73,7 @@ def write_run(out: Path, run: Run, skipped: Sequence[Skipped], overwrite: bool) 
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _write_files(folder: Path, run: Run, skipped: Sequence[Skipped]) -> None:
+def _write_files(folder: Path, run: Run, lists: dict[str, Sequence[Skipped]]) -> None:
     parts = {"backbone": run.backbone.bundle, "task": run.task}
     manifest = {
         "format": FORMAT,
@@ -85,7 +85,8 @@ def _write_files(folder: Path, run: Run, skipped: Sequence[Skipped]) -> None:
     for name, content in (("model.json", manifest), ("metrics.json", run.metrics)):
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         (folder / name).write_bytes(text.encode(errors="backslashreplace"))
-    (folder / "skipped.csv").write_bytes(csv_bytes([("input", "reason"), *((s.name, s.reason) for s in skipped)]))
+    for name, entries in lists.items():
+        (folder / name).write_bytes(csv_bytes([("input", "reason"), *((e.name, e.reason) for e in entries)]))
     arrays = {f"{prefix}/{name}": array for prefix, part in parts.items() for name, array in part.arrays.items()}
     save_file(arrays, folder / "model.safetensors")
     shutil.copymode(folder / "model.json", folder / "model.safetensors")  # safetensors ignores the umask.

@@ -3,7 +3,9 @@
 Building takes a fraction of a second, where exporting from torch and quantising takes many, and it needs no torch.
 """
 
+import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,14 @@ from myna.models.backbone import Backbone
 
 
 class VitGraph:
-    """Photos in, class tokens out. Call it from one thread per core: that beats sharing each photo among the cores."""
+    """Photos in, class tokens out; or with `taps`, every token after each of those blocks.
 
-    def __init__(self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True) -> None:
+    Call it from one thread per core: that beats sharing each photo among the cores.
+    """
+
+    def __init__(
+        self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True, taps: Sequence[int] = ()
+    ) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
         import onnxruntime
 
@@ -25,12 +32,36 @@ class VitGraph:
         options.log_severity_level = 4
         # Without VNNI, x86 sums pairs of int8 products in 16 bits, which saturates. This picks a safe kernel there.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        model = _Builder(backbone, quantise, **shape).model()
+        model = _Builder(backbone, quantise, **shape).model(taps)
+        self._backbone, self._positions = backbone, functools.lru_cache(maxsize=16)(self._resample_positions)
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         # One photo at a time: activations are scaled by their range, which a batch would share.
-        return np.concatenate([self._session.run(None, {"photo": photo[None]})[0] for photo in pixels])
+        return np.concatenate([self.tokens(photo) for photo in pixels])
+
+    def tokens(self, photo: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"photo": photo[None], "positions": self._positions(*photo.shape[:2])})[0]
+
+    def _resample_positions(self, height: int, width: int) -> np.ndarray:
+        weights, size = self._backbone.weights, self._backbone.spec.size
+        patch, positions = weights["patch_embed.proj.weight"].shape[-1], weights["pos_embed"][0]
+        side = size // patch
+        own, grid = positions[: -side * side], positions[-side * side :]
+        if (height, width) != (size, size):
+            import torch
+
+            square = torch.tensor(grid).T.reshape(1, -1, side, side)
+            shape = height // patch, width // patch
+            grid = (
+                torch.nn.functional.interpolate(square, shape, mode="bicubic", antialias=True)[0].flatten(1).T.numpy()
+            )
+        unplaced = np.zeros((len(_prefix(weights)) - len(own), grid.shape[1]), np.float32)  # Some models' prefix.
+        return np.concatenate([unplaced, own, grid])
+
+
+def _prefix(weights: dict[str, np.ndarray]) -> np.ndarray:
+    return np.concatenate([weights[name][0] for name in ("cls_token", "reg_token") if name in weights])
 
 
 class _Builder:
@@ -41,14 +72,16 @@ class _Builder:
         self.nodes: list[Any] = []
         self.constants: list[TensorProto] = []
 
-    def model(self) -> bytes:
-        tokens = self.tokens("photo")
+    def model(self, taps: Sequence[int]) -> bytes:
+        stages = [self.tokens("photo", "positions")]
         for i in range(self.depth):
-            tokens = self.block(tokens, f"blocks.{i}", last=i == self.depth - 1)
-        photo = helper.make_tensor_value_info("photo", TensorProto.UINT8, [1, self.spec.size, self.spec.size, 3])
-        features = helper.make_tensor_value_info(self.norm(tokens, "norm"), TensorProto.FLOAT, [1, self.width])
+            stages.append(self.block(stages[-1], f"blocks.{i}", last=i == self.depth - 1 and not taps))
+        result = self.op("Concat", *(stages[i + 1] for i in taps), axis=1) if taps else self.norm(stages[-1], "norm")
+        photo = helper.make_tensor_value_info("photo", TensorProto.UINT8, [1, "height", "width", 3])
+        positions = helper.make_tensor_value_info("positions", TensorProto.FLOAT, ["tokens", self.width])
+        features = helper.make_tensor_value_info(result, TensorProto.FLOAT, ["rows", "features"])
         opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-        graph = helper.make_graph(self.nodes, "vit", [photo], [features], self.constants)
+        graph = helper.make_graph(self.nodes, "vit", [photo, positions], [features], self.constants)
         return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
@@ -78,18 +111,14 @@ class _Builder:
         rounded = np.rint(weight / scale[:, None]).astype(np.int8).T
         return self.op("DynamicQuantizeMatMul", x, rounded, scale * gain, "", bias * gain, domain="com.microsoft")
 
-    def tokens(self, photo: str) -> str:
+    def tokens(self, photo: str, positions: str) -> str:
         mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (self.spec.mean, self.spec.std))
         x = self.op("Cast", self.op("Transpose", photo, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
         x = self.op("Mul", self.op("Sub", x, mean), 1 / std)
         kernel, bias = self.layer("patch_embed.proj")
         x = self.op("Conv", x, kernel, bias, strides=kernel.shape[2:])
         patches = self.op("Transpose", self.op("Reshape", x, [self.width, -1]), perm=[1, 0])
-        prefix = np.concatenate([self.weights[name][0] for name in ("cls_token", "reg_token") if name in self.weights])
-        positions = self.weights["pos_embed"][0]
-        count = len(prefix) + (self.spec.size // kernel.shape[2]) ** 2
-        positions = np.pad(positions, ((count - len(positions), 0), (0, 0)))  # Some give the prefix no position.
-        return self.op("Add", self.op("Concat", prefix, patches, axis=0), positions)
+        return self.op("Add", self.op("Concat", _prefix(self.weights), patches, axis=0), positions)
 
     def block(self, x: str, name: str, last: bool) -> str:
         askers = context = self.norm(x, f"{name}.norm1")

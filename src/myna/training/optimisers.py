@@ -10,6 +10,8 @@ from torch import Tensor
 
 Evaluate = Callable[[], Tensor]
 
+_MUON_DECAY = 0.2
+
 
 class Optimiser(Protocol):
     parameters: list[Tensor]
@@ -37,6 +39,43 @@ class AdamW:
         self._adamw.step()
         self._schedule.step()
         return loss
+
+
+class Muon(AdamW):
+    """Steps each of the `matrices` along its orthogonalised momentum (Jordan et al. 2024), and the rest by AdamW.
+
+    Every direction of a layer then learns at one rate, which matters when there are only a few passes over the data.
+    torch's own Muon takes no convolutions.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], others: Iterable[Tensor], lr: float, steps: int, half: bool) -> None:
+        super().__init__(others, lr / 5, steps)
+        self._momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
+        self._dtype = torch.bfloat16 if half else torch.float32
+        self.parameters = [*self.parameters, *self._momenta]
+
+    def step(self, evaluate: Evaluate) -> Tensor:
+        lr = 5 * float(self._schedule.get_last_lr()[0])
+        loss = super().step(evaluate)
+        for matrix, momentum in self._momenta.items():
+            assert matrix.grad is not None
+            momentum.lerp_(matrix.grad, 0.1)
+            ahead = matrix.grad.lerp_(momentum, 0.9).movedim(1, -1)  # As a channels-last kernel lies in memory.
+            direction = _orthogonalise(ahead.flatten(1).to(self._dtype))
+            gain = math.sqrt(max(1, direction.shape[0] / direction.shape[1]))
+            matrix.detach().mul_(1 - lr * _MUON_DECAY).movedim(1, -1).sub_(direction.reshape_as(ahead), alpha=lr * gain)
+        return loss
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Brings the singular values near 1, by a Newton-Schulz iteration that trades exactness for few steps."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalise(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
 
 
 class Lbfgs:

@@ -61,7 +61,7 @@ class Classifier:
     calibration: Calibration
     references: np.ndarray  # Features of training photos, for the `unfamiliar` flag.
     class_counts: np.ndarray
-    seen: np.ndarray  # Short hashes of the training photos, to notice them among photos that are scored.
+    seen: np.ndarray  # Short hashes of the training photos.
 
     def answer(self, features: np.ndarray) -> Answers:
         features = unit_length(features)

@@ -39,7 +39,7 @@ def _check_task(dataset: Dataset) -> None:
         )
     if not dataset.target and {"images", "jpegimages"} & {label.casefold() for label in classes}:
         raise InputError(
-            f"{dataset.root} looks like photos with boxes or masks, and Myna reads class folders. "
+            f"{dataset.root} looks like photos with boxes or masks, but Myna found none that it reads. "
             f"If its folders ({some(classes)}) really are classes, pass --task classify."
         )
 

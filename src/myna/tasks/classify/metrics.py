@@ -9,11 +9,8 @@ from myna.console import say, some
 from myna.data.dataset import Dataset
 from myna.tasks.classify.classifier import Answers, Classifier
 from myna.tasks.classify.labels import label_indices
+from myna.tasks.trained import short_hashes
 from myna.trust.calibration import calibration_error, surprise_bits, wilson_interval
-
-
-def short_hashes(dataset: Dataset) -> np.ndarray:
-    return np.frombuffer(b"".join(example.digest[:8] for example in dataset.examples), "<u8")
 
 
 def evaluate(classifier: Classifier, dataset: Dataset, features: np.ndarray) -> tuple[Dataset, dict[str, Any] | None]:
@@ -25,7 +22,7 @@ def evaluate(classifier: Classifier, dataset: Dataset, features: np.ndarray) -> 
     dataset = dataset.skip(lambda example: None if example.label in known else "of a class with no training photo")
     if not dataset.examples:
         return dataset, None
-    labels, seen = label_indices(dataset, classifier.classes), np.isin(short_hashes(dataset), classifier.seen)
+    labels, seen = label_indices(dataset, classifier.classes), np.isin(short_hashes(dataset.examples), classifier.seen)
     return dataset, score(classifier, classifier.answer(features[rows]), labels, seen)
 
 

@@ -44,7 +44,7 @@ def fit_from_scratch(pixels: np.ndarray, targets: Targets, settings: Settings, d
         batch = _shifted(photos[places[rows]], generator).to(device)
         return head(gain * nn.functional.normalize(network(normalise(batch, spec))))
 
-    goal = objective(settings.loss, logits, targets.labels[training], targets.weights[training], device)
+    goal = objective(str(settings.loss), logits, targets.labels[training], targets.weights[training], device)
     curve = fit(goal, AdamW(whole.parameters(), lr, epochs * steps), epochs, batch_size, generator, "Training")
 
     # From here on it is a backbone like any other, run just as prediction will run it.

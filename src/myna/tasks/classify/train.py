@@ -1,34 +1,25 @@
 """From a row of inputs for each photo to a calibrated classifier and its scores."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from myna.console import count, say, some
-from myna.data.dataset import Dataset, Skipped
+from myna.data.dataset import Dataset
 from myna.data.splits import NEVER_HELD_OUT, assign_folds, families
 from myna.models.backbone import Backbone
-from myna.models.bundle import Bundle
 from myna.models.encoder import Encoder
 from myna.tasks.classify.classifier import Answers, Calibration, Classifier
 from myna.tasks.classify.fitting import Fit, Targets
 from myna.tasks.classify.frozen import fit_frozen
 from myna.tasks.classify.labels import class_weights, label_indices, training_classes
-from myna.tasks.classify.metrics import evaluate, score, short_hashes
+from myna.tasks.classify.metrics import evaluate, score
 from myna.tasks.classify.scratch import fit_from_scratch
 from myna.tasks.settings import Settings
+from myna.tasks.trained import Trained, short_hashes
 from myna.trust.calibration import fit_temperature, log_probabilities
 from myna.trust.familiarity import choose_references, distances, fit_distance_limit
 from myna.trust.sets import FEWEST_PHOTOS, fit_set_threshold
-
-
-@dataclass(frozen=True)
-class Trained:
-    backbone: Backbone
-    task: Bundle
-    metrics: dict[str, Any]
-    skipped: tuple[Skipped, ...]
 
 
 def train_classifier(
@@ -44,7 +35,7 @@ def train_classifier(
     targets = Targets(len(classes), labels, weights / weights.mean(), assign_folds(labels, family, settings.seed))
 
     if backbone:
-        fit = fit_frozen(backbone, inputs[~scored], targets, settings.loss, device)
+        fit = fit_frozen(backbone, inputs[~scored], targets, str(settings.loss), device)
     else:
         fit = fit_from_scratch(inputs[~scored], targets, settings, device)
     _say_what_is_not_measured(classes, targets, fit)
@@ -53,7 +44,7 @@ def train_classifier(
     references = fit.features[chosen].astype(np.float16)
     distance = distances(fit.features[fit.held_out], references, (family[fit.held_out], family[chosen]))
     calibration = _calibrate(fit, targets, distance)
-    seen = short_hashes(training)[fit.trained_on]
+    seen = short_hashes(training.examples)[fit.trained_on]
     classifier = Classifier(classes, fit.head, calibration, references, np.bincount(labels), seen)
 
     headline: dict[str, Any] = {"split": None, "photos": 0, "accuracy": None, "bits": None}

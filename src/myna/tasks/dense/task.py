@@ -1,0 +1,100 @@
+"""What a task on a grid of features must give, and the way from photos to a trained model's outputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from torch import Tensor
+
+from myna.data.dataset import Dataset, Example
+from myna.models.bundle import Bundle
+from myna.models.spool import Spool
+from myna.models.views import View, ViewEmbedder
+from myna.tasks.dense.crops import Crop, Truth
+from myna.tasks.dense.head import DenseHead
+from myna.tasks.trained import short_hashes
+
+Outputs = Iterator[tuple[Example, Tensor]]
+
+
+@dataclass(frozen=True)
+class DenseModel(ABC):
+    """A trained head, and what turns its outputs into answers."""
+
+    task: ClassVar[str]
+    classes: list[str]
+    head: DenseHead
+    patches: int
+    seen: np.ndarray  # Short hashes of the training photos.
+    calibration: dict[str, float]
+    labelling: Any  # JSON for writing answers the way the training labels were written.
+
+    @staticmethod
+    @abstractmethod
+    def head_shape(classes: int) -> tuple[int, bool]:
+        """The head's number of outputs, and whether it is fine."""
+
+    @abstractmethod
+    def calibrated(self, dataset: Dataset, outputs: Outputs) -> Self:
+        """The model, calibrated on held-out photos."""
+
+    @abstractmethod
+    def compare(self, dataset: Dataset, example: Example, output: Tensor) -> Any:
+        """What `score` needs to know of one photo."""
+
+    @abstractmethod
+    def score(self, comparisons: Sequence[Any]) -> dict[str, Any]: ...
+
+    def outputs(
+        self, examples: Sequence[Example], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool = True
+    ) -> Outputs:
+        for block in embedder.blocks([View.of(example, self.patches) for example in examples], problems, use_cache):
+            for embedded in block:
+                yield embedded.view.example, self.head.run(embedded.features, embedded.pixels)
+
+    def evaluate(self, dataset: Dataset, outputs: Outputs) -> dict[str, Any] | None:
+        """All figures, with a second score without any photos that the model was trained on."""
+        results = [
+            (short_hashes([example])[0] in self.seen, self.compare(dataset, example, output))
+            for example, output in outputs
+        ]
+        if not results:
+            return None
+        unseen = [comparison for was_seen, comparison in results if not was_seen]
+        return self.score([comparison for _, comparison in results]) | {
+            "seen_in_training": len(results) - len(unseen),
+            "without_seen": self.score(unseen) if 0 < len(unseen) < len(results) else None,
+        }
+
+    def with_calibration(self, **numbers: float) -> Self:
+        return replace(self, calibration=numbers)
+
+    def to_bundle(self) -> Bundle:
+        facts = {name: getattr(self, name) for name in ("task", "classes", "patches", "calibration", "labelling")}
+        return Bundle(facts, self.head.arrays() | {"seen": self.seen})
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle) -> Self:
+        facts = bundle.description
+        head = DenseHead.from_arrays(bundle.arrays, *cls.head_shape(len(facts["classes"])))
+        return cls(
+            facts["classes"], head, facts["patches"], bundle.arrays["seen"], facts["calibration"], facts["labelling"]
+        )
+
+
+class Learner(Protocol):
+    """How a task learns from a data set."""
+
+    model: type[DenseModel]
+    labelling: Any
+    sizes: list[float]  # See `choose_schedule`.
+    classes_in: list[set[int]]  # For each photo.
+
+    def start(self, head: DenseHead) -> None:
+        """Set the head's first guess."""
+
+    def truth(self, view: View, spool: Spool) -> Truth: ...
+
+    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor: ...

@@ -1,0 +1,1 @@
+"""Detection: a box and a calibrated score for each object."""

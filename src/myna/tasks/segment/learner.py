@@ -1,0 +1,92 @@
+"""How a segmenter learns: its targets and its loss."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from myna import losses
+from myna.console import progress, say, some
+from myna.data.dataset import Dataset, Example
+from myna.data.masks import IGNORED, read_mask
+from myna.data.photos import in_threads
+from myna.errors import InputError
+from myna.models.spool import Spool
+from myna.models.views import View
+from myna.tasks.dense.crops import Crop, Truth
+from myna.tasks.dense.head import DenseHead
+from myna.tasks.dense.schedule import CROP
+from myna.tasks.dense.task import DenseModel
+from myna.tasks.segment.segmenter import Segmenter
+from myna.tasks.settings import Settings
+
+_CELLS_PER_PATCH = 8
+_ANCHORS = 6  # Per class and view.
+_LOSSES: dict[Any, Any] = {
+    "dice-cross-entropy": losses.dice_cross_entropy,
+    "cross-entropy": losses.cross_entropy,
+    "focal": losses.focal_loss,
+    "dice": losses.dice_loss,
+    "jaccard": losses.jaccard_loss,
+    "tversky": partial(losses.tversky_loss, alpha=0.3, beta=0.7),
+    "lovasz": losses.lovasz_loss,
+}
+
+
+class SegmentLearner:
+    model: type[DenseModel] = Segmenter
+
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        assert dataset.scheme is not None
+        self._scheme, self._loss = dataset.scheme, _LOSSES[settings.loss]
+        self._rng = np.random.default_rng(settings.seed)
+        self.labelling: Any = dataset.scheme.as_json()
+        measures = []
+        with progress("Measuring masks", len(dataset.examples)) as advance:
+            for measure in in_threads(self._measure, dataset.examples):
+                measures.append(measure)
+                advance(1)
+        self.classes_in = [set(np.flatnonzero(areas).tolist()) for areas, _ in measures]
+        self._areas, outlines = np.sum(measures, 0)
+        present = self._areas > 0
+        if present.sum() < 2:
+            raise InputError(f"The training masks of {dataset.root} hold fewer than two classes.")
+        if absent := [name for name, found in zip(dataset.classes, present, strict=True) if not found]:
+            say(f"No training mask has these classes, so they cannot be learned: {some(absent)}.")
+        self.sizes = (4 * self._areas / np.maximum(outlines, 1e-9))[present].tolist()  # For a square, its side.
+
+    def _measure(self, example: Example) -> np.ndarray:
+        """Each class's area and outline, in a photo of area 1."""
+        mask = read_mask(example, self._scheme)
+        step = max(round((mask.size / 2e6) ** 0.5), 1)
+        mask = mask[::step, ::step] - IGNORED
+        pairs = (mask[1:], mask[:-1]), (mask[:, 1:], mask[:, :-1])
+        edges = np.concatenate([side[a != b] for a, b in pairs for side in (a, b)])
+        areas, outlines = (np.bincount(x, minlength=len(self._scheme.classes) + 1)[1:] for x in (mask.ravel(), edges))
+        return np.stack([areas / mask.size, outlines / mask.size**0.5])
+
+    def start(self, head: DenseHead) -> None:
+        assert head.out.bias is not None
+        head.out.bias.data[:] = torch.from_numpy(0.5 * np.log(self._areas / self._areas.max() + 1e-4)).repeat(4)
+
+    def truth(self, view: View, spool: Spool) -> Truth:
+        mask = read_mask(view.example, self._scheme)
+        cells = view.rows * _CELLS_PER_PATCH, view.columns * _CELLS_PER_PATCH
+        down, across = (
+            ((np.arange(n) + 0.5) * size / n).astype(int) for n, size in zip(cells, mask.shape, strict=True)
+        )
+        target = mask[np.ix_(down, across[::-1] if view.mirrored else across)]
+        coarse, anchors = target[1::2, 1::2], [np.empty((0, 4))]
+        for k in np.flatnonzero(np.bincount(coarse.ravel() - IGNORED)[1:]):
+            places = np.flatnonzero(coarse == k)
+            row, column = np.divmod(self._rng.choice(places, _ANCHORS), coarse.shape[1])
+            anchors.append(np.c_[np.full(_ANCHORS, k), row / 4, column / 4, np.full(_ANCHORS, len(places))])
+        return Truth(spool.add(target), np.concatenate(anchors))
+
+    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor:
+        targets = np.full((len(crops), CROP * _CELLS_PER_PATCH, CROP * _CELLS_PER_PATCH), IGNORED, np.int16)
+        for crop, target in zip(crops, targets, strict=True):
+            spool.read(crop.target, crop.top * _CELLS_PER_PATCH, crop.left * _CELLS_PER_PATCH, target)
+        return self._loss(outputs, torch.from_numpy(targets).to(outputs.device), ignore_index=IGNORED)
