@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageCms, JpegImagePlugin
 
 from myna import InputError
-from myna.data.images import Preprocessing, decode, decoding
+from myna.data.images import Preprocessing, decode, decode_whole, decoding
 from myna.data.photos import read_pixels, survey
-from myna.data.read import read_dataset
+from myna.data.read import read_dataset, read_inputs
 
 # Four quarters, so that every turn and mirror image differs.
 UPRIGHT = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(32, 1)
@@ -109,3 +109,13 @@ def test_the_pixel_limit_is_judged_from_the_header(tmp_path, photos, side, refus
             survey(read_dataset(tmp_path))
     else:
         assert survey(read_dataset(tmp_path))[1].median_side == side
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_the_whole_photo_and_its_surveyed_size_are_upright(tmp_path, suffix):
+    stored, exif, path = np.zeros((200, 400, 3), np.uint8), Image.Exif(), tmp_path / f"a{suffix}"
+    stored[:, :200], exif[274] = 255, 6
+    Image.fromarray(stored).save(path, exif=exif)
+    whole = decode_whole(path.read_bytes(), path, (10, 30), None)
+    assert (whole.shape, survey(read_inputs([path]))[0].examples[0].size) == ((30, 10, 3), (200, 400))
+    assert whole[:12].min() > 240 > 15 > whole[18:].max()

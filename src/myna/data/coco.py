@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from myna.console import some
-from myna.data.annotations import Drawing, Runs, Shape, bounds, declared_size
+from myna.data.annotations import Drawing, Runs, Shape, Size, bounds, declared_size
 from myna.data.dataset import Split
 from myna.data.files import clean_name, is_photo
 from myna.data.images import PIXEL_LIMIT
 from myna.data.labelled import Found
+from myna.data.mask_folders import without_masks
 from myna.data.outlines import run_bounds, unpack_runs
 from myna.data.pairing import folders_of, split_named
 from myna.errors import InputError
@@ -44,7 +45,7 @@ def read_coco(root: Path, files: list[Path], only: Path | None = None) -> Found 
                 taken[photo][split] = source
                 found.add(photo, split, drawings[name])
     if not only:
-        for photo in photos.paths:
+        for photo in without_masks(root, photos.paths):
             if photo not in taken:
                 found.add(photo, None)
     return found if found.labelled or found.skipped or only else None
@@ -75,10 +76,11 @@ def _read_file(path: Path, category_ids: dict[str, int], required: bool) -> dict
         return {}
     place = ""
     try:
-        names, images = {}, {}
+        names: dict[str, str] = {}
+        images: dict[str, tuple[str, Size | None]] = {}
         for i, category in enumerate(content["categories"]):
             place = f"categories[{i}]"
-            name = clean_name(str(category["name"]))
+            name = "" if category["name"] is None else clean_name(str(category["name"]))
             if names.setdefault(_id(category["id"]), name) != name or not name:
                 raise ValueError("its id is taken, or its name is empty")
         for i, image in enumerate(content["images"]):

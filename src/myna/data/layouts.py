@@ -8,7 +8,7 @@ from myna.data.dataset import SPLIT_NAMES, Dataset, Task
 from myna.data.files import is_photo, walk
 from myna.data.labelled import Found, assemble, name_classes
 from myna.data.mask_folders import read_mask_folders
-from myna.data.mask_values import apply_scheme
+from myna.data.mask_values import apply_scheme, looks_like_a_mask
 from myna.data.names import find_mask_names
 from myna.data.outlines import is_just_its_box
 from myna.data.pairing import LABEL_WORDS, PHOTO_WORDS, folders_of, words
@@ -62,6 +62,17 @@ def find_annotations(root: Path, files: list[Path], task: str | None) -> Found |
             hint = " --task segment reads them." if found is masks else " --task detect reads them." * (best is masks)
             best.notes.append(f"Not using the other labels in this folder ({found.layout}).{hint}")
     return best
+
+
+def refuse_lost_labels(dataset: Dataset) -> None:
+    """Labels that pair with no photo must not leave a classifier of `images` against `masks`."""
+    photos = [name for name in dataset.classes if name.casefold() in PHOTO_WORDS]
+    others = {example.label: example.path for example in dataset.examples if example.label not in photos}
+    if photos and all(LABEL_WORDS.intersection(words(name)) and looks_like_a_mask(p) for name, p in others.items()):
+        raise InputError(
+            f"{dataset.root} has photos in {photos[0]}/, but no labels that go with them. Myna reads COCO, YOLO, "
+            "Pascal VOC and mask images. A label file or mask needs its photo's name, as a.png or a_mask.png for a.jpg."
+        )
 
 
 def build(

@@ -15,7 +15,19 @@ _LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp")  # Of two files with one n
 _INSTANCES = "segmentationobject"
 
 
-def in_mask_folder(root: Path, path: Path) -> bool:
+def without_masks(root: Path, images: list[Path]) -> list[Path]:
+    """For the readers of boxes, since some exports hold masks too."""
+    masks = set(_in_mask_folders(root, images))
+    stems = {path.stem for path in images if path not in masks}
+    return [p for p in images if not (p in masks and p.suffix.lower() in _LOSSLESS and stems.intersection(_stems(p)))]
+
+
+def _in_mask_folders(root: Path, images: list[Path]) -> list[Path]:
+    verdicts = {folder: _is_in_mask_folder(root, path) for folder, path in {p.parent: p for p in images}.items()}
+    return [path for path in images if verdicts[path.parent]]
+
+
+def _is_in_mask_folder(root: Path, path: Path) -> bool:
     """The innermost folder that says either way decides, so mask_data/images holds photos."""
     for name in reversed(folders_of(root, path)):
         found = words(name)
@@ -29,12 +41,7 @@ def in_mask_folder(root: Path, path: Path) -> bool:
 def read_mask_folders(root: Path, files: list[Path], sure: bool) -> Found | None:
     """Unless the user is `sure`, the masks must also look like masks: `masks` may be a class of photos."""
     images = [path for path in files if is_photo(path) and path.parent.name.casefold() != _INSTANCES]
-    for choose in (
-        lambda: [p for p in images if in_mask_folder(root, p)],
-        lambda: _marked(images),
-        lambda: _twins(images),
-    ):
-        masks = choose()
+    for masks in (_in_mask_folders(root, images), _marked(images), _twins(images)):
         if not masks:
             continue
         chosen = set(masks)

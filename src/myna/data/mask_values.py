@@ -219,4 +219,4 @@ def _without_strays(tally: _Tally, named: set[int], kind: str) -> list[int]:
 
 def _are_indices(values: list[int], kind: str) -> bool:
     """As opposed to greys that were spread out to be seen."""
-    return len(values) > 1 and max(values) < 255 and (kind == "palette" or min(np.diff(values)) < 8)
+    return len(values) > 1 and max(values) < 255 and (kind == "palette" or int(np.diff(values).min()) < 8)

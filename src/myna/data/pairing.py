@@ -23,7 +23,10 @@ def words(name: str) -> list[str]:
 
 
 def name_in(root: Path, path: Path) -> str:
-    return Path(os.path.relpath(path, root)).as_posix()
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # On another of Windows' drives.
+        return path.as_posix()
 
 
 def folders_of(root: Path, path: Path) -> list[str]:

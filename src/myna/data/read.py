@@ -8,7 +8,7 @@ from myna.data.dataset import Dataset, Example
 from myna.data.files import clean_name, is_photo, walk
 from myna.data.folders import read_class_folders
 from myna.data.labelled import Found
-from myna.data.layouts import build, find_annotations, is_annotation_file, read_annotation_file
+from myna.data.layouts import build, find_annotations, is_annotation_file, read_annotation_file, refuse_lost_labels
 from myna.data.metadata import find_metadata, read_metadata
 from myna.data.scheme import MaskScheme
 from myna.data.tables import as_text, read_table
@@ -63,7 +63,10 @@ def read_dataset(
         raise InputError(f"{option}, and Myna found none in {root}.")
     if tables:
         return read_metadata(root, files, tables, target or usual_target, group)
-    return read_class_folders(root, files)
+    dataset = read_class_folders(root, files)
+    if task is None:
+        refuse_lost_labels(dataset)
+    return dataset
 
 
 def read_inputs(paths: Iterable[Path]) -> Dataset:

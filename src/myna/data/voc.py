@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from myna.data.annotations import Drawing, Shape, declared_size
 from myna.data.files import clean_name, is_photo
 from myna.data.labelled import Found
-from myna.data.mask_folders import in_mask_folder
+from myna.data.mask_folders import without_masks
 from myna.data.pairing import image_sets, pair
 from myna.errors import InputError
 
@@ -23,8 +23,7 @@ def read_voc(root: Path, files: list[Path]) -> Found | None:
     drawings = {path: label for path, label in labels.items() if label}
     if not drawings:
         return None
-    photos = [path for path in files if is_photo(path)]
-    photos = [path for path in photos if not in_mask_folder(root, path)] or photos
+    photos = without_masks(root, list(filter(is_photo, files)))
     # The file's own name comes first: <filename> goes stale when photos are renamed.
     pairs = pair(root, photos, drawings)
     lost = drawings.keys() - pairs.values()

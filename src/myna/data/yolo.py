@@ -10,13 +10,13 @@ from myna.data.annotations import SHARES, Drawing, Shape, bounds
 from myna.data.dataset import SPLIT_NAMES
 from myna.data.files import is_photo, read_lines
 from myna.data.labelled import Found
-from myna.data.mask_folders import in_mask_folder
+from myna.data.mask_folders import without_masks
 from myna.data.names import is_name_list, read_name_list
 from myna.data.pairing import folders_of, pair, split_named
 from myna.data.yolo_config import Config, find_config, read_config
 from myna.errors import InputError
 
-_ROW = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\S+(?:[ \t,]+[-+]?[\d.][\d.eE+-]*){4,}\s*$", re.MULTILINE)
+_ROW = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*[^\s,]+(?:[ \t,]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4,}[ \t]*$", re.MULTILINE)
 _FARTHEST = 1.5  # A box may hang over the edge. A larger value is in pixels.
 
 
@@ -27,7 +27,7 @@ def read_yolo(root: Path, files: list[Path], config_path: Path | None = None) ->
     stems = {name.casefold() for path in photos for name in (path.stem, path.name)}
     if not config_path and not any(_has_rows(path) for path in texts if path.stem.casefold() in stems or not photos):
         return None
-    photos = [path for path in photos if not in_mask_folder(root, path)] or photos
+    photos = without_masks(root, photos)
     found = Found(root, "YOLO", few_are_background=True)
     config_path = config_path or find_config(files)
     config = read_config(config_path) if config_path else None
@@ -58,9 +58,8 @@ def _has_rows(path: Path) -> bool:
 def _listed_photos(found: Found, config: Config, photos: list[Path]) -> list[Path]:
     """Those that data.yaml names, and those in the folder of a split that it forgets."""
     listed = list(config.splits)
-    known = {os.path.normpath(path) for path in listed}
     for photo in photos:
-        if os.path.normpath(photo) not in known:
+        if photo not in config.splits:
             if split_named(folders_of(found.root, photo)) in (None, *config.named_splits):
                 found.skip([photo], f"not in {config.path.name}")
             else:

@@ -9,6 +9,7 @@ from typing import Any
 from myna.console import some
 from myna.data.dataset import SPLIT_NAMES, Split
 from myna.data.files import clean_name, is_photo, read_lines, read_text, walk
+from myna.data.pairing import name_in
 from myna.errors import InputError
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -83,8 +84,8 @@ def _candidates(home: Path, top: str, entry: str) -> list[Path]:
     places = [home / top / entry, home.joinpath(*parts), home / entry]
     # What is left of a path from another machine. `images` alone could be any split's.
     places += [home.joinpath(*parts[i:]) for i in range(1, len(parts)) if parts[i:] != ["images"]]
-    places = list(dict.fromkeys(Path(os.path.normpath(place)) for place in places))
-    return sorted(places, key=lambda place: os.path.relpath(place, home).startswith(".."))
+    names = dict.fromkeys(name_in(home, place) for place in places)
+    return [home / name for name in sorted(names, key=lambda name: name.startswith(".."))]
 
 
 def _photos(place: Path, home: Path, top: str) -> list[Path]:

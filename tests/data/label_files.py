@@ -1,0 +1,80 @@
+"""Tiny made-up label files. A box is (name, left, top, right, bottom) on a photo of SIZE."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from myna.data.photos import survey
+from myna.data.read import read_dataset
+
+SIZE = (40, 20)
+CAT, DOG = ("cat", 4, 2, 20, 10), ("dog", 10, 5, 30, 20)
+
+
+def read(root, **options):
+    return survey(read_dataset(root, **options))[0]
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    return path
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+    return path
+
+
+def photo(path, size=SIZE, orientation=None):
+    exif = Image.Exif()
+    if orientation:
+        exif[274] = orientation
+    return save(path, np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8), exif=exif)
+
+
+def coco(path, boxes_by_file, ids=None, size=SIZE, **extra):
+    ids = ids or {"cat": 1, "dog": 2}
+    rows = [(i, box) for i, boxes in enumerate(boxes_by_file.values()) for box in boxes]
+    content = {
+        "categories": [{"id": number, "name": name} for name, number in ids.items()],
+        "images": [{"id": i, "file_name": f, "width": size[0], "height": size[1]} for i, f in enumerate(boxes_by_file)],
+        "annotations": [
+            {"image_id": i, "category_id": ids[name], "bbox": [x, y, right - x, bottom - y]} | extra
+            for i, (name, x, y, right, bottom) in rows
+        ],
+    }
+    return write(path, json.dumps(content))
+
+
+def yolo(path, boxes, names=("cat", "dog")):
+    w, h = SIZE
+    rows = [
+        f"{names.index(name)} {(x + r) / 2 / w:.6f} {(y + b) / 2 / h:.6f} {(r - x) / w:.6f} {(b - y) / h:.6f}\n"
+        for name, x, y, r, b in boxes
+    ]
+    return write(path, "".join(rows))
+
+
+def voc(path, boxes, size=SIZE, head="", extra=""):
+    objects = "".join(
+        f"<object>{extra}<bndbox><ymax>{b}</ymax><xmin>{x}</xmin><xmax>{r}</xmax><ymin>{y}</ymin></bndbox>"
+        f"<name>{name}</name></object>"
+        for name, x, y, r, b in boxes
+    )
+    frame = f"<size><width>{size[0]}</width><height>{size[1]}</height></size>"
+    return write(path, f"<annotation>{head}{frame}{objects}</annotation>")
+
+
+def boxes_of(dataset):
+    """For each example, its split and its boxes."""
+    return [
+        (e.split, [(dataset.classes[k], *xyxy) for k, xyxy in zip(e.boxes.labels, e.boxes.xyxy.tolist(), strict=True)])
+        for e in dataset.examples
+    ]
+
+
+def reasons(entries):
+    return sorted(entry.reason for entry in entries)
