@@ -1,10 +1,10 @@
 """Predictions as a CSV file."""
 
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from myna.api.output_files import replacing
 from myna.data.tables import csv_bytes
 from myna.errors import InputError
 
@@ -39,11 +39,5 @@ def write_table(out: Path, predictions: Sequence[dict[str, Any]], classes: list[
                 *chances.values(),
             )
         )
-    partial = out.with_name(f".myna-partial-{secrets.token_hex(8)}")
-    try:
+    with replacing(out) as partial:
         partial.write_bytes(csv_bytes(rows))
-        partial.replace(out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)

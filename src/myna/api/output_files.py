@@ -1,0 +1,100 @@
+"""Writing predictions without harming a file of the user's."""
+
+import hashlib
+import itertools
+import json
+import os
+import secrets
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from myna.data.files import OUTPUT_LIST, clean_name, is_clutter
+from myna.errors import InputError
+
+_LONGEST_STEM = 200  # Bytes. Disks allow 255 for the whole name.
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which then takes the place of `path` in one step."""
+    partial = path.with_name(f".myna-partial-{secrets.token_hex(8)}")
+    try:
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def short_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each photo's path from the deepest folder that holds them all."""
+    parts = {path: Path(os.path.normpath(path.absolute())).parts for path in paths}
+    levels = zip(*(steps[:-1] for steps in parts.values()), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {path: "/".join(steps[shared:]) for path, steps in parts.items()}
+
+
+def output_stems(paths: Sequence[Path]) -> dict[Path, str]:
+    """A different plain name for each photo, even where letter case does not count: a/1.jpg gives `a_1`."""
+    stems, taken, copies = {}, set(), dict[str, int]()
+    for path, name in short_names(paths).items():
+        name = name.removesuffix(path.suffix)
+        joined = "".join("_" if c in '<>:"/\\|?*' or not c.isprintable() else c for c in name)
+        stem = base = clean_name(joined).encode()[-_LONGEST_STEM:].decode(errors="ignore").lstrip(".") or "photo"
+        while stem.casefold() in taken:
+            copies[base.casefold()] = number = copies.get(base.casefold(), 1) + 1
+            stem = f"{base}-{number}"
+        taken.add(stem.casefold())
+        stems[path] = stem
+    return stems
+
+
+class OwnFolder:
+    """A folder that is new, empty or Myna's. A hidden list tells Myna's files from those added or edited since."""
+
+    def __init__(self, path: Path, planned: Sequence[str], inputs: Sequence[Path]) -> None:
+        self._path, self._list, self._lock = path, path / OUTPUT_LIST, threading.Lock()
+        try:
+            self._check(planned, inputs)
+            path.mkdir(parents=True, exist_ok=True)
+            self._list.touch()
+        except OSError as error:
+            raise InputError(f"Cannot write into {path}: {error.strerror}.") from error
+
+    def _check(self, planned: Sequence[str], inputs: Sequence[Path]) -> None:
+        out, advice = self._path, "Choose another --out."
+        if not out.exists():
+            return
+        if not out.is_dir():
+            raise InputError(f"--out {out} is a file. For boxes and masks it must be a folder.")
+        real = out.resolve()
+        if inside := next((path for path in inputs if path.resolve().parent == real), None):
+            raise InputError(f"--out {out} holds the input {inside}. {advice}")
+        if self._list.is_symlink() or not (self._list.is_file() or all(is_clutter(p.name) for p in out.iterdir())):
+            raise InputError(f"{out} is not empty and does not hold Myna's predictions. {advice}")
+        own = set(self._list.read_bytes().splitlines()) if self._list.is_file() else set()
+        for path in (out / name for name in planned):
+            if os.path.lexists(path) and _entry(path) not in own:
+                raise InputError(f"{path} was added or changed since Myna wrote here. {advice}")
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        with replacing(self._path / name) as partial:
+            yield partial
+            # Listed before it is in place, so that an interruption leaves no file that Myna cannot replace.
+            entry = _entry(partial, name)
+            with self._lock, self._list.open("ab") as file:
+                file.write(entry + b"\n")
+
+
+def _entry(path: Path, name: str | None = None) -> bytes:
+    """By content, so that a folder which was copied or synced is still Myna's."""
+    if path.is_symlink() or not path.is_file():
+        return b"not a plain file"
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return json.dumps([(name or path.name).casefold(), digest]).encode()
