@@ -8,17 +8,11 @@ a copy of that cache, which holds none of the data set's features. Times are med
 """
 
 import argparse
-import json
-import os
-import shutil
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from commands import medians, print_table, run_myna, run_myna_afresh, run_peer
 from PIL import Image
 
 from myna.trust.calibration import calibration_error
@@ -35,28 +29,8 @@ FORMATS = {
 }
 
 
-def timed(*arguments, **environment):
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stderr)
-    return time.perf_counter() - start, done.stdout
-
-
-def run_myna(data, cache):
-    with tempfile.TemporaryDirectory() as scratch:
-        seconds, out = timed(
-            "-m", "myna", "train", data, "--out", Path(scratch, "run"), "--json", MYNA_CACHE=str(cache)
-        )
-    return json.loads(out) | {"seconds": seconds}
-
-
 def run_script(data):
-    with tempfile.TemporaryDirectory() as scratch:
-        seconds, _ = timed(PEER, data, Path(scratch, "result.json"))
-        result = json.loads(Path(scratch, "result.json").read_text())
+    seconds, result = run_peer(PEER, data)
     probabilities, labels = np.array(result["probabilities"]), np.array(result["labels"])
     correct = probabilities.argmax(1) == labels
     return {
@@ -77,22 +51,15 @@ def write_other_photos(folder):
     return folder
 
 
-def medians(runs):
-    return {key: statistics.median(run[key] for run in runs) for key in FORMATS if key in runs[0]}
-
-
 def compare(data, warm_cache, rounds):
     ours, theirs = [], []
     for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as scratch:
-            ours.append(run_myna(data, shutil.copytree(warm_cache, Path(scratch, "cache"))))
+        ours.append(run_myna_afresh(data, warm_cache))
         theirs.append(run_script(data))
-    myna, script = medians(ours), medians(theirs)
+    myna, script = medians(ours, FORMATS), medians(theirs, FORMATS)
     print(f"\n{data.name}: {ours[0]['photos']} test photos\n")
-    print("| | Seconds | Without imports | Accuracy | Bits | Calibration error | Coverage | Set size |")
-    print("|---|---|---|---|---|---|---|---|")
-    for name, row in (("Myna", myna), ("Script", script)):
-        print("|", name, "|", *(f"{format(row[key], spec) if key in row else ''} |" for key, spec in FORMATS.items()))
+    headings = ("Seconds", "Without imports", "Accuracy", "Bits", "Calibration error", "Coverage", "Set size")
+    print_table(headings, FORMATS, {"Myna": myna, "Script": script})
     print(
         f"\nMyna's whole command takes {myna['seconds'] / script['seconds']:.2f} of the script's time, "
         f"and {myna['seconds'] / script['without_imports']:.2f} of its time without imports."
