@@ -240,3 +240,13 @@ def test_yolo_polygons_put_small_shapes_on_top_and_ignore_bare_boxes(tmp_path):
     write(tmp_path / "a.txt", "0 0 0 .1 0 .1 .5 0 .5\n1 0 0 .5 0 .5 1 0 1\n1 .9 .5 .2 1")
     mask = masks_of(read(tmp_path, task="segment"))[0]
     assert mask[0, [0, 10, 25, 39]].tolist() == [1, 2, 0, IGNORED]
+
+
+def test_a_speck_of_1_does_not_make_255_ignored(tmp_path, photos):
+    for i in range(3):
+        photos.one(tmp_path / "images" / f"{i}.png")
+        mask = np.zeros((20, 24), np.uint8)
+        mask[2:9, 2:9], mask[11:18, 11:18], mask[0, 0] = 128, 255, i == 0
+        (tmp_path / "masks").mkdir(exist_ok=True)
+        Image.fromarray(mask).save(tmp_path / "masks" / f"{i}.png")
+    assert read(tmp_path).scheme.values == (0, 128, 255)

@@ -127,8 +127,8 @@ class TestDetector:
                 shutil.copy(data / "train" / folder / f"{i}.{suffix}", data / "test" / folder / f"copy{i}.{suffix}")
         model = myna.load(root / "run")
         scores = model.evaluate(data)
-        assert scores["seen_in_training"] >= 2  # The rest may have been held out.
-        assert scores["without_seen"]["photos"] == 13 - scores["seen_in_training"]
+        assert scores["seen_in_training"] == 5
+        assert scores["without_seen"]["photos"] == 8
         assert "Also in the training data" in myna_command("evaluate", root / "run", data).out
 
 
@@ -162,6 +162,19 @@ class TestSegmenter:
         )
         assert found.shape == (1800, 2400)
         assert (found[10::20, 10::20] == mask).mean() > 0.95
+
+    def test_masks_with_other_values_are_refused(self, segmenter, tmp_path):
+        data = shutil.copytree(segmenter[0] / "data", tmp_path / "data")
+        for path in data.glob("*/masks/*.png"):
+            Image.fromarray(np.searchsorted([0, 40, 200], np.array(Image.open(path))).astype(np.uint8)).save(path)
+        with pytest.raises(myna.InputError, match="1, 2"):
+            myna.load(segmenter[0] / "run").evaluate(data)
+
+    def test_a_later_photo_of_the_same_name_keeps_the_earlier_mask(self, segmenter, tmp_path):
+        model, data = myna.load(segmenter[0] / "run"), segmenter[0] / "data"
+        splits = "test", "train", "test"
+        first, second, again = (model.predict(data / s / "images/0.png", tmp_path / "out")[0]["mask"] for s in splits)
+        assert first == again != second
 
     def test_predicting_needs_a_folder(self, segmenter, myna_command):
         result = myna_command("predict", segmenter[0] / "run", next(iter(segmenter[1])))
@@ -202,6 +215,22 @@ def test_one_photo_trains_and_says_that_nothing_is_measured(task, tmp_path, tiny
     result = myna_command("train", tmp_path / "data", "--out", tmp_path / "run", *options)
     assert result.status == 0
     assert "not measured" in result.out
+
+
+@pytest.mark.parametrize("task", ["detect", "segment"])
+def test_the_test_splits_labels_never_change_the_model(task, tmp_path, train):
+    write_shapes(tmp_path / "data", task, train=6, test=2)
+    train(tmp_path / "data", tmp_path / "first", size=64, epochs=1)
+    if task == "detect":
+        (tmp_path / "data/classes.txt").write_text("disc\ntile\nanother\n")
+        (tmp_path / "data/test/labels/0.txt").write_text("2 0.5 0.5 0.2 0.2\n")
+    else:
+        mask = np.array(Image.open(tmp_path / "data/test/masks/0.png"))
+        mask[:20, :20] = 1
+        Image.fromarray(mask).save(tmp_path / "data/test/masks/0.png")
+    train(tmp_path / "data", tmp_path / "second", size=64, epochs=1)
+    first, second = (Path(tmp_path, run, "model.safetensors").read_bytes() for run in ("first", "second"))
+    assert first == second
 
 
 def test_a_truncated_photo_is_skipped(tmp_path, train):

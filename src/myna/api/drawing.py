@@ -28,8 +28,10 @@ def picture_size(size: Size) -> Size:
 
 
 def class_colour(number: int) -> Colour:
-    """Steps of the golden ratio keep neighbours' hues far apart."""
-    red, green, blue = colorsys.hsv_to_rgb(number * 0.618034 % 1, (0.85, 0.55)[number // 4 % 2], 1.0)
+    """Steps of the golden ratio keep neighbours' hues far apart. Hues 8 or 13 steps apart differ in shade."""
+    red, green, blue = colorsys.hsv_to_rgb(
+        number * 0.618034 % 1, *((0.9, 1.0), (0.9, 0.6), (0.4, 1.0))[number // 5 % 3]
+    )
     return round(255 * red), round(255 * green), round(255 * blue)
 
 

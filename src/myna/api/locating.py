@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 from torch import Tensor
 
 from myna.api.model import Check, Model
-from myna.console import say, some
+from myna.api.pictures import OutputFolder
+from myna.console import some
 from myna.data.dataset import Dataset, Example
 from myna.errors import InputError
 from myna.models.encoder import choose_device
@@ -42,10 +43,10 @@ class _LocatingModel(Model, Generic[Kind]):
         return photos, predictions
 
     def _evaluate(self, dataset: Dataset) -> tuple[Dataset, dict[str, Any] | None]:
-        if unknown := [name for name in dataset.classes if name not in self.classes]:
-            if len(unknown) == len(dataset.classes):
-                return dataset, None
-            say(f"Not scored, because the model has no such class: {some(unknown)}.")
+        if dataset.classes and set(dataset.classes).isdisjoint(self.classes):
+            raise InputError(
+                f"The classes of {dataset.root} are {some(dataset.classes)}, but the model's are {some(self.classes)}."
+            )
         problems: dict[str, str] = {}
         result = self._model.evaluate(dataset, self._model.outputs(dataset.examples, self._embedder, problems))
         return dataset.skip(lambda example: problems.get(example.name)), result
@@ -57,9 +58,7 @@ class DetectingModel(_LocatingModel[Detector]):
     def _predict(
         self, photos: Dataset, check: Check, out: Path | None, min_score: float | None
     ) -> tuple[Dataset, list[dict[str, Any]]]:
-        from myna.api.pictures import OutputFolder
-
-        folder = OutputFolder(out, photos.examples, self.task) if out else None
+        folder = OutputFolder(out, photos.examples, self.task, self.classes) if out else None
 
         def answer(example: Example, output: Tensor) -> dict[str, Any]:
             boxes = self._model.predict(example, output, min_score)
@@ -85,8 +84,6 @@ class SegmentingModel(_LocatingModel[Segmenter]):
     ) -> tuple[Dataset, list[dict[str, Any]]]:
         if out is None:
             raise InputError("A segmenter writes its masks as files. Name a folder for them with --out.")
-        from myna.api.pictures import OutputFolder
-
         folder = OutputFolder(out, photos.examples, self.task)
 
         def answer(example: Example, output: Tensor) -> dict[str, Any]:

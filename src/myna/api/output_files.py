@@ -38,19 +38,33 @@ def short_names(paths: Sequence[Path]) -> dict[Path, str]:
     return {path: "/".join(steps[shared:]) for path, steps in parts.items()}
 
 
-def output_stems(paths: Sequence[Path]) -> dict[Path, str]:
-    """A different plain name for each photo, even where letter case does not count: a/1.jpg gives `a_1`."""
+def output_stems(paths: Sequence[Path], out: Path) -> dict[Path, str]:
+    """A different plain name for each photo, even where letter case does not count: a/1.jpg gives `a_1`.
+
+    A name that an earlier prediction into `out` gave to another photo stays that photo's.
+    """
+    earlier = set((out / OUTPUT_LIST).read_bytes().splitlines()) if (out / OUTPUT_LIST).is_file() else set()
+    used = {line.partition(b" ")[0] for line in earlier}
+
+    def is_anothers(stem: str, path: Path) -> bool:
+        return _claim(stem, path).partition(b" ")[0] in used and _claim(stem, path) not in earlier
+
     stems, taken, copies = {}, set(), dict[str, int]()
     for path, name in short_names(paths).items():
         name = name.removesuffix(path.suffix)
         joined = "".join("_" if c in '<>:"/\\|?*' or not c.isprintable() else c for c in name)
         stem = base = clean_name(joined).encode()[-_LONGEST_STEM:].decode(errors="ignore").lstrip(".") or "photo"
-        while stem.casefold() in taken:
+        while stem.casefold() in taken or is_anothers(stem, path):
             copies[base.casefold()] = number = copies.get(base.casefold(), 1) + 1
             stem = f"{base}-{number}"
         taken.add(stem.casefold())
         stems[path] = stem
     return stems
+
+
+def _claim(stem: str, photo: Path) -> bytes:
+    """A line of the hidden list. It holds hashes, so that it gives no path away."""
+    return b" ".join(hashlib.sha256(os.fsencode(x)).hexdigest().encode() for x in (stem.casefold(), photo.resolve()))
 
 
 class OwnFolder:
@@ -67,6 +81,8 @@ class OwnFolder:
 
     def _check(self, planned: Sequence[str], inputs: Sequence[Path]) -> None:
         out, advice = self._path, "Choose another --out."
+        if out.suffix.lower() in (".csv", ".json") and not out.is_dir():
+            raise InputError(f"--out {out} names a file. For boxes and masks it must be a folder.")
         if not out.exists():
             return
         if not out.is_dir():
@@ -80,6 +96,10 @@ class OwnFolder:
         for path in (out / name for name in planned):
             if os.path.lexists(path) and _entry(path) not in own:
                 raise InputError(f"{path} was added or changed since Myna wrote here. {advice}")
+
+    def claim(self, stems: dict[Path, str]) -> None:
+        with self._list.open("ab") as file:
+            file.writelines(_claim(stem, photo) + b"\n" for photo, stem in stems.items())
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from PIL import Image
 from myna.api.coco_file import as_coco
 from myna.api.drawing import draw_boxes, draw_mask, picture_size
 from myna.api.output_files import OwnFolder, output_stems
+from myna.console import say
 from myna.data.dataset import Example
 from myna.data.images import decode_whole, one_at_a_time_if_huge
 from myna.data.photos import read_bytes
@@ -37,9 +38,10 @@ class OutputFolder:
 
     def __init__(self, out: Path, inputs: Sequence[Example], task: str, classes: Sequence[str] = ()) -> None:
         paths = [example.path for example in inputs]
-        self._out, self._endings, self._classes, self._stems = out, _ENDINGS[task], classes, output_stems(paths)
+        self._out, self._endings, self._classes, self._stems = out, _ENDINGS[task], classes, output_stems(paths, out)
         planned = [stem + ending for stem in self._stems.values() for ending in self._endings.values()]
         self._folder = OwnFolder(out, planned + [COCO_FILE] * (task == "detect"), paths)
+        self._folder.claim(self._stems)
 
     def write_boxes(self, example: Example, boxes: Sequence[dict[str, Any]], deep_range: DeepRange) -> str:
         photo = _photo(example, deep_range)
@@ -53,6 +55,8 @@ class OutputFolder:
         classes: Sequence[str],
         category_ids: Mapping[str, int],
     ) -> str:
+        if (self._out / COCO_FILE).exists():
+            say(f"Replacing {self._out / COCO_FILE}, which will list only these photos.")
         with self._folder.writing(COCO_FILE) as file:
             file.write_text(json.dumps(as_coco(examples, boxes_per_example, classes, category_ids)), "ascii")
         return str(self._out / COCO_FILE)

@@ -1,5 +1,6 @@
 """The `myna` command: arguments and printing. Each command imports what it needs, so that help comes at once."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +23,8 @@ for command in (demo, train, predict, evaluate, cache, info):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # By default torch's idle threads spin for so long that any other busy program slows training many times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     try:
         app(arguments, prog_name="myna")
     except InputError as error:

@@ -48,6 +48,9 @@ def _label_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _box_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if metrics["map"] is None:
+        yield "No objects", "these photos hold no box of the model's classes, so there is no score"
+        return
     yield "mAP50", f"{_share(metrics['map50'])}: are the objects found?"
     yield "mAP50-95", f"{_share(metrics['map'])}: and how closely do the boxes fit?"
     right, found = _share(metrics["precision"]), _share(metrics["recall"])
@@ -61,6 +64,8 @@ def _box_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _mask_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if sum(result["pixels"] > 0 for result in metrics["classes"].values()) < 2:
+        yield "No objects", "these masks hold at most one class, so the score says little"
     yield "Mean IoU", f"{_share(metrics['miou'])}: the overlap of true and predicted regions, averaged over classes"
     if metrics["bits"] is not None:
         yield "Pixels", f"{metrics['pixel_accuracy']:.1%} are right; the surprise is {metrics['bits']:.3f} bits each"

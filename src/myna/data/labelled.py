@@ -74,14 +74,15 @@ def name_classes(dataset: Dataset, found: Found, scheme: MaskScheme | None) -> D
     if dataset.task == "detect":
         return replace(dataset, names=tuple(names), category_ids=ids)
     if not any(shape.has_outline for shape in found.shapes):
-        raise InputError(f"{found.root} has only boxes, and segmenting needs polygons or masks. Pass --task detect.")
+        raise InputError(f"{found.root} has only boxes, and a segmenter needs polygons or masks.")
     notes = dataset.notes
-    if scheme is None:
-        names = [BACKGROUND, *(name for name in names if name != BACKGROUND)]
-        if len(names) > MOST_CLASSES:
-            raise InputError(f"{found.root} has {len(names):,} classes, over the limit of {MOST_CLASSES} for masks.")
-        scheme = MaskScheme("grey", tuple(names), tuple(range(len(names))))
-    elif unknown := [name for name in names if name not in scheme.names]:
+    if scheme is None:  # The scored split has no say in what the classes are.
+        learned = {shape.label for e in dataset.learning().examples if e.drawing for shape in e.drawing.shapes}
+        classes = (BACKGROUND, *sorted(learned - {BACKGROUND}))
+        if len(classes) > MOST_CLASSES:
+            raise InputError(f"{found.root} has {len(classes):,} classes, over the limit of {MOST_CLASSES} for masks.")
+        scheme = MaskScheme("grey", classes, tuple(range(len(classes))))
+    if unknown := [name for name in names if name not in scheme.names]:
         if len(unknown) == len(names):
             raise InputError(f"{found.root} has none of the model's classes: {some(scheme.names)}.")
         notes += (f"Ignoring the pixels of classes that the model does not know: {some(unknown)}.",)

@@ -85,23 +85,28 @@ def looks_like_a_mask(path: Path) -> bool:
 
 def apply_scheme(dataset: Dataset, names: MaskNames, ignore_index: int | None, scheme: MaskScheme | None) -> Dataset:
     """Read every mask once. Decide the scheme unless a model brings its own, and list the masks with stray values."""
-    census, problems, seen = _Census(), {}, {}
+    # The scored split has no say in what the classes are.
+    census, scored, problems, seen = _Census(), _Census(), {}, {}
+    apart = {dataset.scored_split} if scheme is None else dataset.splits
     masked = [example for example in dataset.examples if example.mask]
     with progress("Checking masks", len(masked)) as advance:
         for example, result in zip(masked, in_threads(lambda e: attempt(_inspect, e), masked), strict=True):
             if isinstance(result, str):
                 problems[example.name] = f"mask: {result}"
             elif example.mask:
-                census.add(example.mask, *result)
+                (scored if example.split in apart else census).add(example.mask, *result)
                 seen[example.name] = result[0]
             advance(1)
     if not seen:
         raise InputError(f"No mask of {dataset.root} can be read: {some(f'{k} ({v})' for k, v in problems.items())}.")
     notes: list[str] = []
     if scheme is None:
+        if not census.merged()[1].pixels:
+            raise InputError(f"No training mask of {dataset.root} can be read.")
         scheme, notes = _decide(dataset.root, census, names, ignore_index)
     elif ignore_index is not None:
         raise InputError("--ignore-index is for training. A model reads masks as it did then.")
+    notes += _unknown_classes(dataset.root, scored, scheme)
     strays = tuple(
         Skipped(name, "stray mask values ignored") for name, mask in seen.items() if _has_strays(mask, scheme)
     )
@@ -109,6 +114,30 @@ def apply_scheme(dataset: Dataset, names: MaskNames, ignore_index: int | None, s
     return replace(
         dataset, names=scheme.names, scheme=scheme, repairs=dataset.repairs + strays, notes=(*dataset.notes, *notes)
     )
+
+
+def _unknown_classes(root: Path, census: _Census, scheme: MaskScheme) -> list[str]:
+    """Pixels of other classes are not scored. If they are nearly all but the background, the score would be a lie."""
+    kind, tally = census.merged()
+    if scheme.thresholded and max(tally.pixels, default=255) >= 128:
+        return []
+    values = np.array(_without_strays(tally, set(), kind), np.uint32)
+    palette = tuple(census.palette.get(i, 0) for i in range(256)) if kind == "palette" else ()
+    mask = Pixels(values, kind == "colour", palette)
+    classes, ignored = (
+        classify_values(mask, replace(scheme, values=known, thresholded=False)) != IGNORED
+        for known in (scheme.values, scheme.ignored)
+    )
+    if not (unknown := values[~classes & ~ignored].tolist()):
+        return []
+    spelt = some(f"#{value:06x}" if kind == "colour" else str(value) for value in unknown)
+    if classes.sum() < 2:
+        raise InputError(
+            f"The masks to be scored in {root} hold the values {spelt}, "
+            f"but the model's classes have {some(map(scheme.spell, scheme.values))}."
+        )
+    share = sum(tally.pixels[value] for value in unknown) / tally.pixels.total()
+    return [f"Not scored, because no training mask has them: the values {spelt}, {share:.1%} of the scored pixels."]
 
 
 def _inspect(example: Example) -> tuple[Pixels, _Tally]:
@@ -204,6 +233,8 @@ def _without_strays(tally: _Tally, named: set[int], kind: str) -> list[int]:
     counted = 1
     while kind != "colour" and counted in tally.pixels:
         counted += 1
+    if not any(tally.solid[value] for value in range(1, counted)) and any(tally.solid[v] for v in tally.pixels if v):
+        counted = 1  # Specks of 1 beside solid classes of 128 and 255 do not make the masks indices.
     total = tally.pixels.total()
     commonest = {value for value, _ in tally.pixels.most_common(2)}
     return sorted(

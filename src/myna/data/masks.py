@@ -11,6 +11,7 @@ from myna.data.dataset import Example
 from myna.data.images import UnreadableError, open_photo, orientation, turn, turned_size, upright_size
 from myna.data.outlines import rasterise
 from myna.data.scheme import GREY, IGNORED, MaskScheme, channels, packed
+from myna.errors import InputError
 
 __all__ = ["IGNORED", "MaskScheme", "Pixels", "classify_values", "mask_size", "read_mask", "read_pixels"]
 
@@ -31,11 +32,14 @@ def read_mask(example: Example, scheme: MaskScheme) -> np.ndarray:
         drawing = example.drawing or Drawing()
         indices = rasterise(drawing, turned_size(example.size, example.turn), scheme)
     else:
-        indices = classify_values(read_pixels(example.mask), scheme)
+        try:
+            indices = classify_values(read_pixels(example.mask), scheme)
+        except UnreadableError as error:  # It was whole when the data set was read.
+            raise InputError(f"Cannot read {example.mask} any more: {error}.") from None
     if example.turn != 1:
         indices = np.asarray(turn(Image.fromarray((indices + 1).astype(np.uint8)), example.turn)).astype(np.int16) - 1
     if indices.shape != example.size[::-1]:
-        raise UnreadableError("mask changed while Myna was reading it")
+        raise InputError(f"The mask of {example.path} changed while Myna was reading it.")
     return indices
 
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from torch import Tensor
 
+from myna.console import say, some
 from myna.data.dataset import Dataset, Example
 from myna.models.bundle import Bundle
 from myna.models.spool import Spool
@@ -27,7 +28,7 @@ class DenseModel(ABC):
     classes: list[str]
     head: DenseHead
     patches: int
-    seen: np.ndarray  # Short hashes of the training photos.
+    seen: np.ndarray  # Short hashes of the photos that it was trained or calibrated on.
     calibration: dict[str, float]
     labelling: Any  # JSON for writing answers the way the training labels were written.
 
@@ -56,6 +57,8 @@ class DenseModel(ABC):
 
     def evaluate(self, dataset: Dataset, outputs: Outputs) -> dict[str, Any] | None:
         """All figures, with a second score without any photos that the model was trained on."""
+        if unknown := [name for name in dataset.classes if name not in self.classes]:
+            say(f"Not scored, because the model has no such class: {some(unknown)}.")
         results = [
             (short_hashes([example])[0] in self.seen, self.compare(dataset, example, output))
             for example, output in outputs
@@ -88,6 +91,7 @@ class Learner(Protocol):
     """How a task learns from a data set."""
 
     model: type[DenseModel]
+    classes: list[str]
     labelling: Any
     sizes: list[float]  # See `choose_schedule`.
     classes_in: list[set[int]]  # For each photo.

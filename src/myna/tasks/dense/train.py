@@ -1,12 +1,12 @@
 """From photos with boxes or masks to a calibrated model and its scores."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from myna.console import count, say
+from myna.console import count, say, silenced
 from myna.data.dataset import Dataset
 from myna.errors import InputError
 from myna.models.encoder import has_bfloat16
@@ -43,12 +43,14 @@ def train_dense(dataset: Dataset, learner: Learner, embedder: ViewEmbedder, sett
                 spool.check_room(spool.size * (len(views) / len(crops) - 1))
         if not len(crops):
             raise InputError(f"{dataset.root} has no training photo that can be read.")
-        head, curve = _fit_head(crops, learner, len(dataset.classes), schedule, settings.seed, encoder.device)
+        head, curve = _fit_head(crops, learner, schedule, settings.seed, encoder.device)
 
-    model = learner.model(dataset.classes, head, schedule.patches, short_hashes(training), {}, learner.labelling)
+    model = learner.model(learner.classes, head, schedule.patches, short_hashes(training), {}, learner.labelling)
     outputs = list(model.outputs(held_out, embedder, problems))
     model = model.calibrated(dataset, iter(outputs))
-    held_out_score = model.evaluate(dataset, iter(outputs))
+    with silenced(True):
+        held_out_score = model.evaluate(dataset, iter(outputs))
+    model = replace(model, seen=short_hashes(learning.examples))
     headline: dict[str, Any] = (
         {"split": "held-out", **held_out_score} if held_out_score else {"split": None, "photos": 0}
     )
@@ -62,10 +64,10 @@ def train_dense(dataset: Dataset, learner: Learner, embedder: ViewEmbedder, sett
 
 
 def _fit_head(
-    crops: Crops, learner: Learner, classes: int, schedule: Schedule, seed: int, device: str
+    crops: Crops, learner: Learner, schedule: Schedule, seed: int, device: str
 ) -> tuple[DenseHead, list[float]]:
     centre, gain = crops.standardisation()
-    head = DenseHead.seeded(len(centre), *learner.model.head_shape(classes), seed)
+    head = DenseHead.seeded(len(centre), *learner.model.head_shape(len(learner.classes)), seed)
     head.centre[:], head.gain[:] = torch.from_numpy(centre), torch.from_numpy(gain)
     learner.start(head)
     head.to(device)

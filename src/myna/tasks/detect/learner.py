@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from myna import losses
-from myna.console import say, some
 from myna.data.dataset import Dataset
 from myna.errors import InputError
 from myna.models.spool import Spool
@@ -41,8 +40,9 @@ class DetectLearner:
                 sizes.setdefault(label, []).append(area**0.5)
         if not sizes:
             raise InputError(f"{dataset.root} has no box to train on.")
-        if absent := [name for k, name in enumerate(dataset.classes) if k not in sizes]:
-            say(f"No training photo has a box of these classes, so they cannot be learned: {some(absent)}.")
+        self.classes = [name for k, name in enumerate(dataset.classes) if k in sizes]
+        self._numbers = np.zeros(len(dataset.classes), int)  # Of the data's classes in the model.
+        self._numbers[sorted(sizes)] = range(len(sizes))
         self.sizes = [float(np.median(found)) for found in sizes.values()]
         self._kind, self._usual_mass = settings.loss, 0.0
 
@@ -59,9 +59,10 @@ class DetectLearner:
         if view.mirrored:
             shares[:, [0, 2]] = 1 - shares[:, [2, 0]]
         x, y = ((shares[:, :2] + shares[:, 2:]) / 2 * grid[:2]).T
+        labels = self._numbers[boxes.labels]
         weights = np.full(len(x), max(len(x), 1) ** -0.5)  # One crop of a crowd covers many.
-        target = np.c_[shares * grid * CELLS_PER_PATCH, boxes.labels, boxes.ignored].astype(np.float32)
-        return Truth(target, np.c_[boxes.labels, y, x, weights][~boxes.ignored])
+        target = np.c_[shares * grid * CELLS_PER_PATCH, labels, boxes.ignored].astype(np.float32)
+        return Truth(target, np.c_[labels, y, x, weights][~boxes.ignored])
 
     def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor:
         logits, rough, boxes, centres = decode(outputs)

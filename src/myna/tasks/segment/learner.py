@@ -42,6 +42,7 @@ class SegmentLearner:
         assert dataset.scheme is not None
         self._scheme, self._loss = dataset.scheme, _LOSSES[settings.loss]
         self._rng = np.random.default_rng(settings.seed)
+        self.classes = dataset.classes
         self.labelling: Any = dataset.scheme.as_json()
         measures = []
         with progress("Measuring masks", len(dataset.examples)) as advance:
