@@ -32,7 +32,7 @@ def test_only_overwrite_replaces_a_run_and_it_spares_other_files(data, train, tm
     train(data, overwrite=True)
     assert myna.load(tmp_path / "run").classes == ["blue", "green", "red"]
     names = sorted(path.name for path in (tmp_path / "run").iterdir())
-    assert names == ["metrics.json", "model.json", "model.safetensors", "notes.txt", "skipped.csv"]
+    assert names == ["metrics.json", "model.json", "model.safetensors", "notes.txt", "repaired.csv", "skipped.csv"]
 
 
 @pytest.mark.parametrize("out", ["data", "data/red/0.png", "data/red/0.png/run", "theirs"])

@@ -186,3 +186,66 @@ def test_heteroscedastic_cross_entropy_repeats_with_a_generator(backend):
     first, again, other = (noisy(input, target, torch.zeros_like(input), seed, samples=5) for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
+
+
+def gradient_of(loss, input):
+    input = input.clone().requires_grad_()
+    return torch.autograd.grad(loss(input), input)[0]
+
+
+def test_one_hot_masks_are_ignored_and_checked_like_indices(backend):
+    input, labels = torch.randn(4, 3, device=backend.device), torch.tensor([0, 1, 2, 1], device=backend.device)
+    one_hot = torch.nn.functional.one_hot(labels)
+    with pytest.raises(losses.LabelError, match="255"):
+        losses.dice_loss(input.cpu(), 255 * one_hot.cpu())
+    one_hot[3] = -100
+    torch.testing.assert_close(losses.dice_loss(input, one_hot), losses.dice_loss(input[:3], labels[:3]))
+
+
+@pytest.mark.parametrize("loss", [losses.dice_loss, losses.dice_cross_entropy])
+def test_a_channel_of_weight_0_may_hold_nan(loss, backend):
+    input = torch.tensor([[[1.0, 2], [math.nan, 1]]], device=backend.device)
+    gradient = gradient_of(lambda x: loss(x, torch.ones_like(x), x.new_tensor([1, 0]), multilabel=True), input)
+    assert (gradient[0, 0] < 0).all()
+    assert (gradient[0, 1] == 0).all()
+
+
+def test_an_unsmoothed_absent_class_costs_1_and_has_no_slope(backend):
+    input, target = torch.tensor([[0.0, -80]], device=backend.device), torch.tensor([0], device=backend.device)
+    assert losses.dice_loss(input, target, smooth=0) == 0.5
+    assert gradient_of(lambda x: losses.dice_loss(x, target, smooth=0), input).abs().max() < 1e-30
+
+
+@pytest.mark.parametrize(
+    ("loss", "input"),
+    [
+        (lambda x: losses.lovasz_loss(x, torch.arange(2, device=x.device)), [[20.0, 0], [0, 19]]),
+        (lambda x: losses.binary_cross_entropy_with_logits(x, torch.full_like(x, 0.5)), [1e-4]),
+        (lambda x: losses.gaussian_nll(x, 0 * x.detach(), torch.full_like(x, -89), beta=1), [1.0]),
+    ],
+    ids=["confident lovasz", "undecided binary", "beta with a tiny variance"],
+)
+def test_slopes_keep_their_digits(loss, input, backend):
+    input = torch.tensor(input, device=backend.device)
+    torch.testing.assert_close(gradient_of(loss, input), gradient_of(loss, input.double()).float(), rtol=1e-5, atol=0)
+
+
+def test_tensors_as_training_loops_make_them(backend):
+    input = torch.randn(4, 3, device=backend.device, requires_grad=True)
+    with torch.inference_mode():
+        teacher = torch.randn_like(input)
+    values = losses.kl_loss(input, teacher, reduction="none")
+    values *= 2
+    values.sum().backward()
+    torch.testing.assert_close(input.grad, 2 * (input.softmax(1) - teacher.clone().softmax(1)).detach())
+    negated = torch.complex(teacher.clone(), input.detach()).conj().imag
+    torch.testing.assert_close(losses.mse_loss(negated, input.detach()), 4 * input.detach().square().mean())
+    row, label = input.detach()[0], torch.tensor([1], device=backend.device)
+    torch.testing.assert_close(losses.cross_entropy(row, label), torch.nn.functional.cross_entropy(row, label))
+
+
+def test_a_custom_loss_with_nothing_left_gives_its_own_parameters_no_nan():
+    gain = torch.ones((), requires_grad=True)
+    loss = losses.pointwise(lambda input, target: gain * (input - target) ** 2)
+    loss(torch.tensor([math.nan, 1]), torch.zeros(2), sample_weight=torch.zeros(2)).backward()
+    assert gain.grad == 0

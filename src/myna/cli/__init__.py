@@ -1,5 +1,7 @@
 """The `myna` command: arguments and printing. Each command imports what it needs, so that help comes at once."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -22,9 +24,17 @@ for command in (demo, train, predict, evaluate, cache, info):
     app.command()(command)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def _tune_process() -> None:
     # By default torch's idle threads spin for so long that any other busy program slows training many times over.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    # The libraries make a million objects that never die. Searching them for cycles would slow the start and the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _tune_process()
     try:
         app(arguments, prog_name="myna")
     except InputError as error:

@@ -43,7 +43,8 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         operands, ctx.job, ctx.backend = Operands(*arguments[:5]), arguments[5], arguments[6]
         result, ctx.state = ctx.backend.forward(ctx.job, operands, ctx.needs_input_grad[:3])
-        ctx.save_for_backward(*operands)
+        # A teacher's logits often come from inference mode, whose tensors cannot be saved.
+        ctx.save_for_backward(*[t if t is None or not t.is_inference() else t.clone() for t in operands])
         return result
 
     @staticmethod

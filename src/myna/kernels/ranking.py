@@ -1,13 +1,13 @@
 """The sort inside the Lovász loss, as one operator that transforms and compilers need not see into."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-_BLOCK = 1 << 20  # Elements ranked at once on a CPU, which bounds the temporaries.
+from myna.kernels.backends import backend
+
+_BLOCK = 1 << 24  # Elements that torch ranks at once, which bounds the temporaries.
 
 
 def jaccard_steps(errors: Tensor, signed: Tensor) -> Tensor:
@@ -20,16 +20,22 @@ def jaccard_steps(errors: Tensor, signed: Tensor) -> Tensor:
 
 def _steps(errors: Tensor, signed: Tensor) -> Tensor:
     steps = errors.new_empty(errors.shape)
-    if steps.numel():
-        pixels = errors.shape[-1]
-        rows = max(torch.get_num_threads(), (_BLOCK if errors.is_cpu else 64 * _BLOCK) // pixels)
-        for block in zip(*(t.reshape(-1, pixels).split(rows) for t in (errors, signed, steps)), strict=True):
+    if not steps.numel():
+        return steps
+    pixels = errors.shape[-1]
+    matrices = [tensor.contiguous().view(-1, pixels) for tensor in (errors, signed, steps)]
+    if errors.is_cpu and pixels < 1 << 32 and backend(errors) == "numba":
+        from myna.kernels.cpu import ranking
+
+        ranking.jaccard_steps(*matrices)
+    else:
+        for block in zip(*(matrix.split(max(_BLOCK // pixels, 1)) for matrix in matrices), strict=True):
             _fill(*block)
     return steps
 
 
 def _fill(errors: Tensor, signed: Tensor, steps: Tensor) -> None:
-    order = _descending(errors)
+    order = errors.argsort(dim=1, descending=True, stable=True)
     ranked = signed.gather(1, order).to(torch.float32 if errors.device.type == "mps" else torch.float64)
     missed = ranked.clamp(min=0).cumsum_(1)
     extra = ranked.clamp_(max=0).cumsum_(1).neg_()
@@ -38,20 +44,6 @@ def _fill(errors: Tensor, signed: Tensor, steps: Tensor) -> None:
     torch.sub(loss[:, 1:], loss[:, :-1], out=extra[:, 1:])
     extra[:, 0] = loss[:, 0]
     steps.scatter_(1, order, extra.to(steps.dtype))
-
-
-def _descending(errors: Tensor) -> Tensor:
-    if not errors.is_cpu or errors.dtype != torch.float32 or errors.shape[1] >= 1 << 32:
-        return errors.argsort(dim=1, descending=True, stable=True)
-    # NumPy sorts plain integers with SIMD, many times faster than any argsort: so put the index in the key's low half.
-    keys = (errors.view(torch.int32).long().neg_() << 32).add_(torch.arange(errors.shape[1], device="cpu"))
-    threads = min(torch.get_num_threads(), len(keys))
-    if threads > 1 and keys.numel() > _BLOCK // 16:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(np.ndarray.sort, np.array_split(keys.numpy(), threads)))
-    else:
-        keys.numpy().sort()
-    return keys.bitwise_and_(0xFFFFFFFF)
 
 
 def _batched(info: Any, axes: tuple[int | None, ...], *tensors: Tensor) -> tuple[Tensor, int]:

@@ -78,4 +78,4 @@ def _cover(tensor: Tensor, live: Tensor) -> Tensor:
     if not tensor.numel():
         return tensor
     first = tensor.detach().flatten().gather(0, live.flatten().byte().argmax(0, keepdim=True))
-    return torch.where(live, tensor, first.reshape(()))
+    return torch.where(live, tensor, torch.where(live.any(), first.reshape(()), 0.5))

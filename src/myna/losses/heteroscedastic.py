@@ -1,6 +1,7 @@
 """Cross-entropy under learned noise on the logits."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,11 +42,12 @@ def heteroscedastic_cross_entropy(
     log_variance = broadcast_spread("log_variance", log_variance, input)
 
     # `formulas.noisy` says how the pool is read.
-    per_row, period = (samples + 1) // 2 * input.shape[dim], 16
+    per_row, period = (samples + 1) // 2 * input.shape[dim], 64
     while period < min(math.prod(rows), _POOL // 2):
         period *= 2
     wrap = min(per_row * period, max(per_row, _POOL)) // 2 * 2 + 1
-    pool = torch.randn(wrap + period, dtype=torch.float32, device=input.device, generator=generator)
+    source: Any = {} if generator is None else {"generator": generator}  # Even None stops a dynamic compile.
+    pool = torch.randn(wrap + period, dtype=torch.float32, device=input.device, **source)
     operands = Operands(input, target, log_variance, pool, per_sample(sample_weight, input, rows))
     settings = float(samples), float(period), float(wrap)
     return evaluate("noisy", settings, operands, reduction, normalizer, dim, ignore_index)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from myna.kernels.plain import label_mask
+from myna.kernels.plain import label_mask, readable
 from myna.kernels.ranking import jaccard_steps
 from myna.losses.arguments import check_reduction, reduce, widen
 from myna.losses.overlap import check_per_image, mask_operands
@@ -42,8 +42,14 @@ def lovasz_loss(
         truth = operands.target.long().unsqueeze(dim) == classes
     else:
         truth, x = operands.target > 0.5, torch.where(operands.target.isnan(), torch.nan, x)
-    x = torch.where(mask == 0, 0, x)
-    errors = torch.where(truth, 1 - x, 1 + x).relu() if hinge else (x.softmax(dim) - truth.to(x.dtype)).abs()
+    if not (x.is_cpu and readable(operands) and mask.all()):
+        x = torch.where(mask == 0, 0, x)
+    hit = truth.to(x.dtype)
+    if hinge:
+        errors = (1 + x * (1 - 2 * hit)).relu()
+    else:  # The true class's error is the others' sum: 1 - p would lose a confident pixel's digits.
+        others = x.softmax(dim) * (1 - hit)
+        errors = others.addcmul(hit, others.sum(dim, keepdim=True))
 
     groups = x.shape[0] if per_image else 1
     pixels = math.prod(x.shape[int(per_image) : dim] + x.shape[dim + 1 :])
@@ -51,9 +57,9 @@ def lovasz_loss(
     def by_class(tensor: Tensor) -> Tensor:
         return tensor.movedim(dim, int(per_image)).reshape(groups, x.shape[dim], pixels)
 
-    errors, signed = by_class(errors), by_class(torch.where(truth, mask, -mask))
+    errors, signed = by_class(errors), by_class(mask * (2 * hit - 1))
     terms = (errors * jaccard_steps(errors.detach(), signed.detach())).sum(-1)
-    counted = ((signed != 0) if hinge else (signed > 0)).any(-1).to(x.dtype)
+    counted = ((signed.abs() if hinge else signed.relu()).sum(-1) != 0).to(x.dtype)
     terms = terms * counted
     if reduction == "mean":  # Over each image's classes, and then over the images that have any.
         classes_in_image = counted.sum(1)

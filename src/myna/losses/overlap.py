@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from myna.kernels import Job, Operands, run
-from myna.kernels.plain import ratio
+from myna.kernels.plain import label_mask, ratio, readable
 from myna.losses.arguments import (
     check_class_weight,
     check_constant,
@@ -137,11 +137,15 @@ def mask_operands(
             raise ValueError(f"target has shape {tuple(target.shape)}, but input has {tuple(input.shape)}")
         if sample_weight is not None and dim < sample_weight.ndim == len(pixels):
             sample_weight = sample_weight.unsqueeze(dim)
+        if weight is not None:  # A channel of weight 0 counts for nothing, whatever it holds.
+            counted = (weight != 0).reshape(-1, *[1] * (input.ndim - dim - 1))
+            input, target = torch.where(counted, input, 0), torch.where(counted | ~target.isnan(), target, False)
         job = Job("sigmoid_overlap", (0.0, 0.0, 0.0), "batch", dim, ignore_index)
         return job, Operands(
             promote(input, target), target, None, weight, per_sample(sample_weight, input, input.shape)
         )
-    if target.shape == input.shape:
+    soft = target.shape == input.shape
+    if soft:
         job, input = Job("soft_overlap", (0.0, 0.0, 0.0), "batch", dim), promote(input, target)
     else:
         job = Job("label_overlap", (0.0, 0.0, 0.0), "batch", dim, ignore_index)
@@ -149,7 +153,24 @@ def mask_operands(
         check_labels(target, input, pixels)
     if sample_weight is not None and sample_weight.ndim == input.ndim:
         sample_weight = sample_weight.squeeze(dim)
-    return job, Operands(input, target, None, weight, per_sample(sample_weight, input, pixels))
+    sample_weight = per_sample(sample_weight, input, pixels)
+    if soft:
+        sample_weight = _screen_soft(job._replace(ignore_index=ignore_index), input, target, sample_weight)
+    return job, Operands(input, target, None, weight, sample_weight)
+
+
+def _screen_soft(job: Job, input: Tensor, target: Tensor, sample_weight: Tensor | None) -> Tensor | None:
+    """The pixels' weights: 0 where a channel of the target is ignored. Other values must be from 0 to 1."""
+    if target.dtype == torch.bool or not target.numel():
+        return sample_weight
+    if target.is_cpu and readable((target,)) and target.dtype.is_signed and job.ignore_index not in (0, 1):
+        low, high = target.detach().aminmax()
+        if low >= 0 and high <= 1:
+            return sample_weight
+    weights = None if sample_weight is None else sample_weight.unsqueeze(job.dim).expand(input.shape)
+    dtype = torch.promote_types(input.dtype, torch.float32)
+    masks = label_mask(job._replace(formula="sigmoid_overlap"), Operands(input, target, sample_weight=weights), dtype)
+    return torch.where((masks == 0).any(job.dim), 0, masks.amax(job.dim))
 
 
 def check_per_image(per_image: bool, dim: int) -> None:
@@ -170,11 +191,15 @@ def _overlap_loss(
     check_reduction(reduction)
     check_per_image(per_image, job.dim)
     smoothing = check_range("smooth", smooth) * (alpha + beta) / 2
-    job = job._replace(settings=(alpha, beta, 0.0), reduction="image" if per_image else "batch")
+    job = job._replace(settings=(alpha, beta, float(with_cross_entropy)), reduction="image" if per_image else "batch")
     sums = run(job, operands if with_cross_entropy else operands._replace(weight=None))
     per_class, whole = sums.split((sums.shape[1] - 1, 1), 1)
     wrong, size = per_class[..., 0], per_class.sum(-1)
-    terms = wrong / (size + smoothing) if smoothing else ratio(wrong, size)
+    if smoothing:
+        terms = wrong / (size + smoothing)
+    else:  # With no hit, any error costs 1, however small, and dividing by it could overflow the slope.
+        missed = per_class[..., 1] == 0
+        terms = torch.where(missed, wrong.sign() + 0 * wrong, wrong / torch.where(missed, 1, size))
     if with_cross_entropy:
         terms = terms + ratio(*whole.sum((0, 1)).unbind())
     if reduction == "mean" and operands.weight is None and not per_image:

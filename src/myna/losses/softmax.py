@@ -170,6 +170,8 @@ def _against_target(
         check_tensor("target", target, input)
         formula, ignore_index, input = "soft_" + formula, None, promote(input, target)
     else:
+        if not rows and isinstance(target, Tensor) and target.shape == (1,):  # As torch allows for a single row.
+            target = target[0]
         check_labels(target, input, rows)
     check_class_weight(weight, input, dim)
     operands = Operands(input, target, None, weight, per_sample(sample_weight, input, rows))

@@ -23,18 +23,8 @@ class VitGraph:
     def __init__(
         self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True, taps: Sequence[int] = ()
     ) -> None:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        # Without VNNI, x86 sums pairs of int8 products in 16 bits, which saturates. This picks a safe kernel there.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        model = _Builder(backbone, quantise, **shape).model(taps)
         self._backbone, self._positions = backbone, functools.lru_cache(maxsize=16)(self._resample_positions)
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._session = _session(_Builder(backbone, quantise, **shape).model(taps), careful=_int8_saturates())
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         # One photo at a time: activations are scaled by their range, which a batch would share.
@@ -60,6 +50,35 @@ class VitGraph:
         return np.concatenate([unplaced, own, grid])
 
 
+def _session(model: bytes, careful: bool) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.x64quantprecision", str(int(careful)))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+@functools.cache
+def _int8_saturates() -> bool:
+    """Without VNNI, x86 sums pairs of int8 products in 16 bits. The safe kernel is half as fast, so try the other."""
+    ones = np.ones((64, 64), np.float32)
+    constants = [numpy_helper.from_array(np.full((64, 64), 127, np.int8), "w"), numpy_helper.from_array(ones[0], "s")]
+    node = helper.make_node("DynamicQuantizeMatMul", ["x", "w", "s"], ["y"], domain="com.microsoft")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [64, 64]) for name in "xy")
+    product = _session(_serialise([node], [x], [y], constants), careful=False).run(None, {"x": ones})[0]
+    return not np.allclose(product, 64 * 127, rtol=1e-3)
+
+
+def _serialise(nodes: list[Any], inputs: list[Any], outputs: list[Any], constants: list[TensorProto]) -> bytes:
+    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+    graph = helper.make_graph(nodes, "vit", inputs, outputs, constants)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+
+
 def _prefix(weights: dict[str, np.ndarray]) -> np.ndarray:
     return np.concatenate([weights[name][0] for name in ("cls_token", "reg_token") if name in weights])
 
@@ -69,20 +88,19 @@ class _Builder:
         self.spec, self.weights = backbone.spec, backbone.weights
         self.quantise, self.depth, self.heads, self.epsilon = quantise, depth, heads, epsilon
         self.width = self.weights["cls_token"].shape[-1]
+        self.head_width = self.width // heads
         self.nodes: list[Any] = []
         self.constants: list[TensorProto] = []
 
     def model(self, taps: Sequence[int]) -> bytes:
         stages = [self.tokens("photo", "positions")]
         for i in range(self.depth):
-            stages.append(self.block(stages[-1], f"blocks.{i}", last=i == self.depth - 1 and not taps))
+            stages.append(self.block(stages[-1], f"blocks.{i}", i == self.depth - 1 and not taps, large=bool(taps)))
         result = self.op("Concat", *(stages[i + 1] for i in taps), axis=1) if taps else self.norm(stages[-1], "norm")
         photo = helper.make_tensor_value_info("photo", TensorProto.UINT8, [1, "height", "width", 3])
         positions = helper.make_tensor_value_info("positions", TensorProto.FLOAT, ["tokens", self.width])
         features = helper.make_tensor_value_info(result, TensorProto.FLOAT, ["rows", "features"])
-        opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-        graph = helper.make_graph(self.nodes, "vit", [photo, positions], [features], self.constants)
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        return _serialise(self.nodes, [photo, positions], [features], self.constants)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node and return its output's name. Inputs that are not names become constants."""
@@ -120,23 +138,32 @@ class _Builder:
         patches = self.op("Transpose", self.op("Reshape", x, [self.width, -1]), perm=[1, 0])
         return self.op("Add", self.op("Concat", _prefix(self.weights), patches, axis=0), positions)
 
-    def block(self, x: str, name: str, last: bool) -> str:
+    def block(self, x: str, name: str, last: bool, large: bool) -> str:
         askers = context = self.norm(x, f"{name}.norm1")
         if last:  # Only the class token's result is used.
             askers, x = (self.op("Slice", value, [0], [1], [0]) for value in (askers, x))
-        head_width = self.width // self.heads
         q, k, v = zip(*(np.split(array, 3) for array in self.layer(f"{name}.attn.qkv")), strict=True)
-
-        def by_head(value: str, order: list[int]) -> str:
-            return self.op("Transpose", self.op("Reshape", value, [-1, self.heads, head_width]), perm=order)
-
-        queries = by_head(self.linear(askers, q[0], q[1], head_width**-0.5), [1, 0, 2])
-        keys = by_head(self.linear(context, *k), [1, 2, 0])
-        values = by_head(self.linear(context, *v), [1, 0, 2])
-        mixed = self.op("MatMul", self.op("Softmax", self.op("MatMul", queries, keys)), values)
-        mixed = self.op("Reshape", self.op("Transpose", mixed, perm=[1, 0, 2]), [-1, self.width])
+        mixed = self.attend(
+            self.linear(askers, q[0], q[1], self.head_width**-0.5),
+            self.linear(context, *k),
+            self.linear(context, *v),
+            large,
+        )
         gains = [self.weights.get(f"{name}.ls{i}.gamma", 1.0) for i in (1, 2)]
         x = self.op("Add", x, self.linear(mixed, *self.layer(f"{name}.attn.proj"), gains[0]))
         hidden = self.linear(self.norm(x, f"{name}.norm2"), *self.layer(f"{name}.mlp.fc1"))
         hidden = self.op("Gelu", hidden, domain="com.microsoft")
         return self.op("Add", x, self.linear(hidden, *self.layer(f"{name}.mlp.fc2"), gains[1]))
+
+    def attend(self, queries: str, keys: str, values: str, large: bool) -> str:
+        if large:  # The fused operator works in blocks, which pays once the scores no longer fit in cache.
+            batched = (self.op("Unsqueeze", value, [0]) for value in (queries, keys, values))
+            mixed = self.op("MultiHeadAttention", *batched, num_heads=self.heads, scale=1.0, domain="com.microsoft")
+            return self.op("Squeeze", mixed, [0])
+
+        def by_head(value: str, order: list[int]) -> str:
+            return self.op("Transpose", self.op("Reshape", value, [-1, self.heads, self.head_width]), perm=order)
+
+        scores = self.op("MatMul", by_head(queries, [1, 0, 2]), by_head(keys, [1, 2, 0]))
+        mixed = self.op("MatMul", self.op("Softmax", scores), by_head(values, [1, 0, 2]))
+        return self.op("Reshape", self.op("Transpose", mixed, perm=[1, 0, 2]), [-1, self.width])

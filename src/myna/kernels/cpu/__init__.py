@@ -13,13 +13,12 @@ import torch
 from torch import Tensor
 
 from myna.kernels import plain, threads
+from myna.kernels.cpu.memory import CPU, allocate, scratch_for
 from myna.kernels.cpu.plan import Plan, plan_for
 from myna.kernels.cpu.task import COUNT, FAULTS, PER_CLASS, VALUE, Task
 from myna.kernels.formulas import OVERLAPS
 from myna.kernels.job import Gradients, Job, Operands, Wanted, result_shape
 
-_HUGE_PAGES_FROM = 4 << 20  # Bytes. NumPy asks for them from here on.
-_CPU = torch.device("cpu")
 _NO_GRADIENTS: Gradients = (None, None, None)
 
 _upstreams: dict[str, tuple[float, bool]] = {}  # Each formula's last upstream gradient, and whether it was a repeat.
@@ -30,7 +29,7 @@ def forward(job: Job, operands: Operands, wanted: Wanted) -> tuple[Tensor, Any]:
     if job.family in OVERLAPS:
         return _overlap_sums(job, operands, plan), None
     if job.reduction == "none":
-        values = _allocate(result_shape(job, operands.input), plan.value_strides, torch.float32)
+        values = allocate(result_shape(job, operands.input), plan.value_strides, torch.float32)
         _sweep(job, operands, plan, values=values)
         return values, None
 
@@ -43,8 +42,8 @@ def forward(job: Job, operands: Operands, wanted: Wanted) -> tuple[Tensor, Any]:
         sums = _sweep(job, operands, plan)
         denominator = _denominator(job, operands, plan, sums)
         state = [denominator]
-    value = _ratio(sum(sums[VALUE::PER_CLASS]), denominator)
-    return torch.tensor(value, dtype=torch.float32, device=_CPU), state
+    value = _ratio(sum(sums[VALUE :: plan.task.sums_size]), denominator)
+    return torch.scalar_tensor(ctypes.c_float(value).value, dtype=torch.float32, device=CPU), state
 
 
 def backward(job: Job, operands: Operands, wanted: Wanted, upstream: Tensor, state: Any) -> Gradients:
@@ -86,9 +85,7 @@ def _sweep(
 ) -> Any:
     """Runs the kernel, which writes whichever results it is given room for. Returns each chunk's sums."""
     task = Task.from_buffer_copy(plan.task)
-    weight = "element_weight" if job.family in ("pointwise", "noisy") else "weight"
-    names = "input", "target", "extra", weight, "sample_weight", "input_grad", "target_grad", "extra_grad"
-    for name, tensor in zip((*names, "upstream", "values"), (*operands, *grads, upstream, values), strict=True):
+    for name, tensor in zip(plan.names, (*operands, *grads, upstream, values), strict=True):
         if tensor is not None:
             getattr(task, name).address = tensor.data_ptr()
     task.setting0, task.setting1, task.setting2 = job.settings
@@ -96,10 +93,11 @@ def _sweep(
     task.ignore_index = math.nan if job.ignore_index is None else job.ignore_index
 
     workers = min(torch.get_num_threads(), task.chunks)
-    scratch = torch.empty(workers * task.scratch_size, dtype=torch.float32, device=_CPU)
     sums = (ctypes.c_double * (task.chunks * task.sums_size))()
-    task.scratch, task.sums = scratch.data_ptr(), ctypes.addressof(sums)
+    scratch, task.scratch = scratch_for(workers * task.scratch_size)
+    task.sums = ctypes.addressof(sums)
     threads.run(plan.kernel, ctypes.addressof(task), workers)
+    del scratch
     if any(sums[FAULTS :: task.sums_size]):
         plain.label_mask(job, operands, torch.float32)  # Finds the bad target, and raises.
     return sums
@@ -112,7 +110,8 @@ def _denominator(job: Job, operands: Operands, plan: Plan, sums: Any = None) -> 
         return job.normalizer
     if operands.sample_weight is None and job.ignore_index is None:
         return plan.rows
-    return sum((_sweep(job, operands, plan, counting=True) if sums is None else sums)[COUNT::PER_CLASS])
+    sums = _sweep(job, operands, plan, counting=True) if sums is None else sums
+    return sum(sums[COUNT :: plan.task.sums_size])
 
 
 def _ratio(total: float, count: float) -> float:
@@ -123,20 +122,11 @@ def _overlap_sums(job: Job, operands: Operands, plan: Plan) -> Tensor:
     shape = result_shape(job, operands.input)
     chunks = np.frombuffer(_sweep(job, operands, plan))
     sums = chunks.reshape(shape[0], plan.task.chunks // max(shape[0], 1), plan.task.sums_size).sum(1)
-    return torch.from_numpy(np.hstack([sums[:, PER_CLASS:], sums[:, [VALUE, COUNT]]]).reshape(shape)).float()
+    return torch.from_numpy(
+        np.hstack([sums[:, PER_CLASS:][:, : 2 * shape[1] - 2], sums[:, [VALUE, COUNT]]]).reshape(shape)
+    ).float()
 
 
 def _gradients(job: Job, operands: Operands, plan: Plan, wanted: Wanted) -> Gradients:
     shape, zeroed = operands.input.shape, job.family == "picks"
-    return tuple([_allocate(shape, plan.strides, operands[k].dtype, zeroed) if wanted[k] else None for k in range(3)])
-
-
-def _allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, zeroed: bool = False) -> Tensor:
-    size = math.prod(shape) * dtype.itemsize
-    if size < _HUGE_PAGES_FROM:
-        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
-        return tensor.zero_() if zeroed else tensor
-    # Touching a fresh buffer one small page at a time would take longer than the loss itself.
-    memory = (np.zeros if zeroed else np.empty)(size + 64, np.uint8)
-    storage = torch.from_numpy(memory[-memory.ctypes.data % 64 :][:size]).untyped_storage()
-    return torch.empty(0, dtype=dtype, device=_CPU).set_(storage, 0, shape, strides)
+    return tuple([allocate(shape, plan.strides, operands[k].dtype, zeroed) if wanted[k] else None for k in range(3)])

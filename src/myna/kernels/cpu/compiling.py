@@ -23,8 +23,8 @@ _WORK = {
     "distribution": softmax.distribution,
     "soft_labels": softmax.distribution,
     "divergence": softmax.divergence,
-    "label_overlap": overlap.softmax_overlap,
-    "soft_overlap": overlap.softmax_overlap,
+    "label_overlap": overlap.label_overlap,
+    "soft_overlap": overlap.soft_overlap,
     "sigmoid_overlap": overlap.sigmoid_overlap,
 }
 _PRIMITIVES = {
@@ -39,32 +39,33 @@ _inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper
 
 
 @functools.cache
-def kernel(name: str, along: bool, three_inputs: bool) -> Any:
+def kernel(name: str, along: bool, long: bool, three_inputs: bool) -> Any:
     family, function, limit = FORMULAS[name]
     variant = {
         "FORMULA": function,
         "WORK": _WORK[family],
         "ALONG": along,
+        "LONG": long,
         "INDEXED": family in INDEXED,
         "SCREENED": family in INDEXED or (family == "pointwise" and limit is not None),
         "THREE_INPUTS": three_inputs,
         "SOFT_LABELS": family == "soft_labels",
         "SIGMOID": family == "sigmoid_overlap",
     }
-    label = f"{name}_along" if along else name
-    return threads.Function(_compile(sweep.sweep, numba.void(TASK), _PRIMITIVES | variant, label))
+    label = name + "_along" * along + "_long" * long
+    return threads.Function(address_of(sweep.sweep, numba.void(TASK), _PRIMITIVES | variant, label))
 
 
 @functools.cache
 def mover(dtype: torch.dtype, writing: bool) -> int:
     label = ("write_" if writing else "read_") + str(dtype).removeprefix("torch.")
-    return _compile(streams.move, MOVE, streams.names_for(dtype, writing), label)
+    return address_of(streams.move, MOVE, streams.names_for(dtype, writing), label)
 
 
 _alive: list[Any] = []  # Only addresses are handed out, and the code behind them must stay.
 
 
-def _compile(function: Any, signature: Any, names: dict[str, Any], label: str) -> int:
+def address_of(function: Any, signature: Any, names: dict[str, Any], label: str) -> int:
     rebound = Dialect(names, _inline).rebind(function)
     # Numba's cache tells functions apart by name, and sees neither their globals nor edits to other files.
     rebound.__qualname__ = f"{label}_{_source_digest()}"

@@ -7,13 +7,16 @@ from myna.kernels.formulas.primitives import Number, log1p_unit, maximum, minimu
 
 
 def exp(x: Number) -> Number:
-    """2**n exp(r), with r within half of log 2. Below -87.7 it is 0, and above 88.3 infinite."""
-    x = minimum(maximum(x, -88.0), 89.0)
-    biased = x * 1.4426950408889634 + 12583039.0  # 1.5 * 2**23 + 127: rounds, and leaves n + 127 in the lowest bits.
-    n = biased - 12583039.0
-    r = (x - n * 0.693359375) + n * 2.1219444005469057e-4  # log 2 in two parts, of which the first multiplies exactly.
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return series * to_exponent(biased)
+    return exp_below_overflow(minimum(x, 89.0))
+
+
+def exp_below_overflow(x: Number) -> Number:
+    """2**n 2**r, with r within a half. Below -87.7 it is 0, and from 88.4 to 89 infinite."""
+    twos = maximum(x, -88.0) * 1.4426950408889634
+    biased = twos + 12583039.0  # 1.5 * 2**23 + 127: rounds, and leaves n + 127 in the lowest bits.
+    r = twos - (biased - 12583039.0)
+    series = 0.0555073375 + r * (0.00967151297 + r * 0.00132647274)  # A minimax fit, within 1e-7.
+    return (1 + r * (0.693146978 + r * (0.240222421 + r * series))) * to_exponent(biased)
 
 
 def exp_minus(x: Number, y: Number) -> Number:

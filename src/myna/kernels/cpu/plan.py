@@ -16,8 +16,10 @@ from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
 _ALONG_FROM = 96  # Classes. With fewer, the work done once per row outweighs the transposing.
 _TILE = 4096  # Floats: a few sheets of them fit in the first cache.
 _PLANAR_TILE = 32768  # Larger, as each class is a run of its own, and short runs defeat the prefetcher.
-_MAX_ROWS = 1024  # A lane adds up a tile's values in float32, which 64 terms cannot harm.
+_MAX_ROWS = 2048  # A lane adds up a tile's values in float32, which 64 terms cannot harm.
 _CHUNK = 32768  # Elements that are worth a thread.
+_SHORT_SUM = 128  # Terms that a lane may add up in float32.
+_FETCHED_PLANES = 8  # Planes a power of two apart share cache sets, so more would evict each other.
 _MAX_CHUNKS = 128
 
 Layout = tuple[tuple[int, ...], torch.dtype] | None  # A tensor's strides and dtype.
@@ -30,6 +32,7 @@ class Plan(NamedTuple):
     strides: tuple[int, ...]  # Of the gradients.
     value_strides: tuple[int, ...]  # Of an unreduced loss.
     rows: int
+    names: tuple[str, ...]  # The streams of the operands, the gradients, the upstream gradient and the values.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -51,6 +54,7 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
 
     task = Task(classes=classes, planar=planar, limit=classes - 1 if family in INDEXED else limit or 0)
     _divide(task, family, along, rows, shape[0] if per_image else 1)
+    task.fetch_planes = classes <= _FETCHED_PLANES
     kept: list[Any] = []
 
     def per_row(layout: Layout, writing: bool = False) -> Stream:
@@ -74,7 +78,10 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
         task.weight = _stream((classes,), [0], weight, False, kept)
     task.upstream, task.values = per_row(upstream), per_row((value_strides, torch.float32), True)
     task.input_grad, task.target_grad, task.extra_grad = gradient(input), gradient(target), gradient(extra)
-    return Plan(compiling.kernel(name, along, extra is not None), task, kept, strides, value_strides, rows)
+    weight_name = "element_weight" if family in ("pointwise", "noisy") else "weight"
+    names = f"input target extra {weight_name} sample_weight input_grad target_grad extra_grad upstream values".split()
+    kernel = compiling.kernel(name, along, task.steps > _SHORT_SUM, extra is not None)
+    return Plan(kernel, task, kept, strides, value_strides, rows, tuple(names))
 
 
 def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> None:
@@ -88,7 +95,7 @@ def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> N
     else:
         fitting = (_PLANAR_TILE if task.planar else _TILE) // width
         task.tile = min(_round_up(max(min(fitting, task.segment), 1), LANES), _MAX_ROWS)
-        task.pitch, task.steps = task.tile | LANES, width  # An odd number of cache lines spreads over all sets.
+        task.pitch, task.steps = task.tile + 16, width  # An odd number of cache lines spreads over all sets.
         task.span = width * task.pitch + LANES
     sheets = {"picks": tiles.INPUT, "labels": tiles.TARGET}.get(family, tiles.FOURTH + 1)
     task.line = _round_up(task.tile, LANES) + LANES
@@ -99,7 +106,8 @@ def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> N
     task.chunk = _round_up(max(_CHUNK // width, rows // _MAX_CHUNKS, 1), task.tile)
     task.chunks_per_segment = -(-task.segment // task.chunk)
     task.chunks = segments * task.chunks_per_segment if rows else 0
-    task.sums_size = PER_CLASS + (2 * task.classes if family in OVERLAPS else 0)
+    # The gap keeps two threads from writing to one cache line.
+    task.sums_size = PER_CLASS + (2 * task.classes if family in OVERLAPS else 0) + 8
 
 
 def _stream(shape: Sequence[int], order: Sequence[int], layout: Layout, writing: bool, kept: list[Any]) -> Stream:
@@ -117,7 +125,9 @@ def _stream(shape: Sequence[int], order: Sequence[int], layout: Layout, writing:
     axes += (1, 0) * (2 - len(axes) // 2)
     kept.append((ctypes.c_int64 * len(axes))(*axes))
     move = compiling.mover(dtype, writing)
-    return Stream(move=move, axes=ctypes.addressof(kept[-1]), depth=len(axes) // 2, direct=direct)
+    return Stream(
+        move=move, axes=ctypes.addressof(kept[-1]), depth=len(axes) // 2, itemsize=dtype.itemsize, direct=direct
+    )
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from myna.kernels.cpu.simd import LANES, lane_sum, load, splat, store, where
+from myna.kernels.cpu.simd import LANES, lane_sum, load, prefetch, splat, store, where
 from myna.kernels.cpu.sweep import finish, read_scales, settings_of
 from myna.kernels.cpu.task import VALUE, call_move
 from myna.kernels.cpu.tiles import (
@@ -19,6 +19,7 @@ from myna.kernels.cpu.tiles import (
     flush,
     line,
     load_tile,
+    lookahead,
     read,
     sheet,
     store_tile,
@@ -39,8 +40,13 @@ def pointwise(task: Any, start: int, count: int, scratch: Any, sums: Any) -> Non
     extra_grads = destination(task.extra_grad, start, count, third)
     weighted, to_input = task.element_weight.address != 0, task.input_grad.address != 0
     to_target, to_extra = task.target_grad.address != 0, task.extra_grad.address != 0
-    total = splat(0)
+    total, x_size, y_size = splat(0), task.input.itemsize, task.target.itemsize
+    xs_ahead, ys_ahead = lookahead(task, task.input, start + task.tile), lookahead(task, task.target, start + task.tile)
+    grads_ahead = lookahead(task, task.input_grad, start + task.tile) if to_input else xs_ahead
     for i in range(0, count, LANES):
+        prefetch(xs_ahead + i * x_size)
+        prefetch(ys_ahead + i * y_size)
+        prefetch(grads_ahead + i * x_size)
         mask = times(load(masks, i), load(weights, i)) if weighted else load(masks, i)
         if THREE_INPUTS:
             value, slopes = FORMULA((load(xs, i), load(ys, i), load(extras, i)), settings)

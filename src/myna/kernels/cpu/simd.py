@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+LANES = 32
+SQUARE = 16  # The side of a transposition.
 
 
 class Vector(types.Type):
@@ -149,7 +150,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
     def fold(typing: Any, x: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             value = values[0]
-            for distance in (8, 4, 2, 1):
+            for distance in (LANES >> k for k in range(1, LANES.bit_length())):
                 partner = _shuffle(builder, value, value, [lane ^ distance for lane in range(LANES)])
                 value = combine(builder, value, partner)
             return builder.extract_element(value, _I32(0))
@@ -163,12 +164,12 @@ lane_sum = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
 lane_max = _across_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-def _load(builder: Any, pointer: Any) -> Any:
-    return builder.load(builder.bitcast(pointer, _LLVM[FLOATS].as_pointer()), align=4)
+def _load(builder: Any, pointer: Any, vector: Any = _LLVM[FLOATS]) -> Any:
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
 
 
 def _store(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(pointer, _LLVM[FLOATS].as_pointer()), align=4)
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
 
 @intrinsic
@@ -180,6 +181,20 @@ def load(typing: Any, floats: Any, index: Any) -> Any:
 def store(typing: Any, floats: Any, index: Any, x: Any) -> Any:
     signature = types.void(floats, types.intp, FLOATS)
     return signature, lambda context, builder, _, v: _store(builder, builder.gep(v[0], [v[1]]), v[2])
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Asks for a vector's worth of memory in the second-level cache. No address can make it fail."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, 4 * LANES, 64):
+            pointer = builder.inttoptr(builder.add(values[0], values[0].type(offset)), cgutils.voidptr_t)
+            builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(types.int64), emit
 
 
 @intrinsic
@@ -199,18 +214,19 @@ def transpose(typing: Any, source: Any, source_pitch: Any, rows: Any, result: An
     """Turns up to 16 `rows` of 16 floats into up to 16 `columns`, written whole and in order."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        spare = builder.bitcast(cgutils.alloca_once(builder, _LLVM[FLOATS]), values[0].type)
+        vector = ir.VectorType(ir.FloatType(), SQUARE)
+        spare = builder.bitcast(cgutils.alloca_once(builder, vector), values[0].type)
 
         def line(k: int, start: Any, step: Any, count: Any) -> Any:
             inside = builder.icmp_signed(">", count, count.type(k))
             return builder.select(inside, builder.gep(start, [builder.mul(step, step.type(k))]), spare)
 
-        _store(builder, spare, _LLVM[FLOATS](None))
-        lines, half = [_load(builder, line(k, *values[:3])) for k in range(LANES)], LANES // 2
-        zips = [[start + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for start in (0, half)]
+        _store(builder, spare, vector(None))
+        lines, half = [_load(builder, line(k, *values[:3]), vector) for k in range(SQUARE)], SQUARE // 2
+        zips = [[start + lane // 2 + lane % 2 * SQUARE for lane in range(SQUARE)] for start in (0, half)]
         for _ in range(4):  # Four perfect shuffles make a transposition.
             lines = [_shuffle(builder, lines[k], lines[k + half], order) for k in range(half) for order in zips]
-        for k in range(LANES):
+        for k in range(SQUARE):
             _store(builder, line(k, *values[3:]), lines[k])
 
     return types.void(source, types.intp, types.intp, result, types.intp, types.intp), emit

@@ -16,6 +16,7 @@ def sweep(task: Any) -> None:
         return
     scratch = advance(floats(task.scratch), claim_scratch(task) * task.scratch_size)
     _prepare(task, scratch)
+    weighed = 0
     while chunk < task.chunks:
         sums = advance(doubles(task.sums), chunk * task.sums_size)
         segment = chunk // task.chunks_per_segment
@@ -23,7 +24,11 @@ def sweep(task: Any) -> None:
         end = min(start + task.chunk, (segment + 1) * task.segment)
         while start < end:
             rows = min(task.tile, end - start)
-            _weigh(task, start, rows, scratch, sums)
+            if SCREENED or task.sample_weight.address or rows != weighed:
+                _weigh(task, start, rows, scratch, sums)
+                weighed = rows
+            else:  # The last tile's masks still hold.
+                sums[COUNT] += rows
             if not task.counting:
                 WORK(task, start, rows, scratch, sums)
             start += rows

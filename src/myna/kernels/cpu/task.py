@@ -24,6 +24,7 @@ class Stream(ctypes.Structure):
         " axes"  # The address of (size, stride) pairs, innermost first.
         " depth"  # How many pairs: at least 2.
         " class_stride"  # For tiles that are read one class at a time, and for `picks`.
+        " itemsize"
         " direct",  # Whether it is contiguous float32, which needs no copy.
     )
 
@@ -39,7 +40,7 @@ class Task(ctypes.Structure):
         *_fields(Stream, "input target extra weight element_weight sample_weight upstream"),
         *_fields(Stream, "values input_grad target_grad extra_grad"),
         *_fields(ctypes.c_int64, "classes segment chunk chunks_per_segment chunks tile"),
-        *_fields(ctypes.c_int64, "planar pitch steps line span"),  # A tile's layout: see `tiles`.
+        *_fields(ctypes.c_int64, "planar fetch_planes pitch steps line span"),  # A tile's layout: see `tiles`.
         *_fields(ctypes.c_int64, "scratch scratch_size sums sums_size next_chunk next_scratch counting"),
         *_fields(ctypes.c_double, "scale ignore_index limit setting0 setting1 setting2"),
     )

@@ -12,8 +12,8 @@ Scratch memory starts with a few *lines* of one float per row, followed by *shee
 
 from typing import Any
 
-from myna.kernels.cpu.simd import LANES, lane_max, lane_numbers, lane_sum, load, splat, store, transpose
-from myna.kernels.cpu.task import advance, call_move, floats
+from myna.kernels.cpu.simd import LANES, SQUARE, lane_max, lane_numbers, lane_sum, load, splat, store, transpose
+from myna.kernels.cpu.task import advance, call_move, floats, integers
 from myna.kernels.cpu.variant import ALONG
 
 LABELS, MASKS, OWN_WEIGHTS, SCALES, VALUES, LINES = range(6)
@@ -73,10 +73,10 @@ def load_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, tile:
     else:
         packed = sheet(task, scratch, SPARE)
         move(stream, 0, start * classes, rows * classes, packed)
-        for row in range(0, rows, LANES):
-            for k in range(0, classes, LANES):
+        for row in range(0, rows, SQUARE):
+            for k in range(0, classes, SQUARE):
                 source = advance(packed, row * classes + k)
-                transpose(source, classes, LANES, advance(tile, k * pitch + row), pitch, classes - k)
+                transpose(source, classes, SQUARE, advance(tile, k * pitch + row), pitch, classes - k)
 
 
 def store_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, tile: Any) -> None:
@@ -91,12 +91,27 @@ def store_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, tile
             move(stream, k * stream.class_stride, start, rows, advance(tile, k * pitch))
     else:
         packed = sheet(task, scratch, SPARE)
-        for row in range(0, rows, LANES):
+        for row in range(0, rows, SQUARE):
             # Backwards: a row's last vector runs over into the next row, whose first vector must come after it.
-            for k in range((classes - 1) // LANES * LANES, -1, -LANES):
+            for k in range((classes - 1) // SQUARE * SQUARE, -1, -SQUARE):
                 source = advance(tile, k * pitch + row)
-                transpose(source, pitch, classes - k, advance(packed, row * classes + k), classes, LANES)
+                transpose(source, pitch, classes - k, advance(packed, row * classes + k), classes, SQUARE)
         move(stream, 0, start * classes, rows * classes, packed)
+
+
+def lookahead(task: Any, stream: Any, row: int) -> int:
+    """The address of a row, if the stream's rows lie evenly in each image. A group's vectors are `step_bytes` apart.
+
+    It only guides prefetching, which lets memory work while the loops compute, so it may be wrong.
+    """
+    if task.planar:
+        size, stride = integers(stream.axes)[0], integers(stream.axes)[3]
+        return stream.address + (row // size * stride + row % size) * stream.itemsize
+    return stream.address + row * task.classes * stream.itemsize
+
+
+def step_bytes(task: Any, stream: Any) -> int:
+    return (stream.class_stride * task.fetch_planes if task.planar else LANES) * stream.itemsize
 
 
 def groups(rows: int) -> range:
@@ -119,7 +134,7 @@ def per_class(numbers: Any, step: int) -> Any:
 
 def first_classes() -> tuple[Any, float]:
     """The class of each lane in a group's first vector, and what each step adds."""
-    return (lane_numbers(), 16.0) if ALONG else (splat(0), 1.0)
+    return (lane_numbers(), float(LANES)) if ALONG else (splat(0), 1.0)
 
 
 def row_sum(x: Any) -> Any:

@@ -5,6 +5,7 @@ from myna.kernels.formulas.primitives import (
     Numbers,
     Settings,
     exp,
+    exp_tail,
     log,
     log1p_unit,
     magnitude,
@@ -45,7 +46,11 @@ def _cross_entropy(x: Number, y: Number, pos_weight: Number, smoothing: Number) 
     yes = pos_weight * (y * (1 - smoothing) + 0.5 * smoothing)
     no = (1 - y) * (1 - smoothing) + 0.5 * smoothing
     value = times(yes, yes_surprise) + times(no, no_surprise)
-    return value, (no * p - yes * q, (1 - smoothing) * (pos_weight * yes_surprise - no_surprise))
+    # Near 0, p and q are both a half, and with a target of a half their difference would be only rounding.
+    near = magnitude(x) < 0.5
+    small = where(near, x, 0.0)
+    slope = where(near, 0.5 * ((no - yes) + (no + yes) * q * (small + exp_tail(small))), no * p - yes * q)
+    return value, (slope, (1 - smoothing) * (pos_weight * yes_surprise - no_surprise))
 
 
 def binary_cross_entropy(inputs: Numbers, settings: Settings) -> Numbers:

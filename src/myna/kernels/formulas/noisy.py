@@ -5,7 +5,7 @@ The extra operand is the log-variance. The weight operand is a pool of standard 
 
     (-1) ** s * pool[((s // 2 * classes + c) * period) % wrap + r % period]
 
-`period` is a power of two of at least 16, and `wrap` is odd, so no row meets a number twice. Each draw's statistics and
+`period` is a power of two of at least 64, and `wrap` is odd, so no row meets a number twice. Each draw's statistics and
 slopes are those of `labels.cross_entropy`, and its share of the gradient is its share of the probability.
 """
 

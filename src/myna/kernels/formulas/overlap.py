@@ -1,7 +1,8 @@
 """What one pixel adds to one class's overlap sums, and the slope back from them.
 
 `hit` sums p y, and `wrong` sums alpha times the false positives and beta times the false negatives, so that the loss,
-wrong / (hit + wrong + smoothing), subtracts nothing. The settings start with alpha and beta.
+wrong / (hit + wrong + smoothing), subtracts nothing. The settings are alpha, beta, and whether the
+cross-entropy is wanted too.
 """
 
 from myna.kernels.formulas.primitives import Number, Numbers, Settings

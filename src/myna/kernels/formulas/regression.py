@@ -45,11 +45,11 @@ def gaussian(inputs: Numbers, settings: Settings) -> Numbers:
     beta = settings[0]
     per_std = exp(-0.5 * log_variance)  # Overflows far later than the precision would.
     z = (mean - y) * per_std
-    value, slope, spread_slope = 0.5 * (z * z + log_variance + 1.8378770664093453), z * per_std, 0.5 - 0.5 * z * z
+    spread, spread_slope = 0.5 * log_variance + 0.9189385332046727, 0.5 + 0 * z
     if beta != 0:
-        emphasis = detach(exp(beta * log_variance))
-        value, slope, spread_slope = emphasis * value, emphasis * slope, emphasis * spread_slope
-    return value, (slope, -slope, spread_slope)
+        root = detach(exp(0.5 * beta * log_variance))  # Applied before z is squared, which could overflow.
+        z, per_std, spread, spread_slope = root * z, root * per_std, root * root * spread, 0.5 * root * root
+    return 0.5 * z * z + spread, (z * per_std, -z * per_std, spread_slope - 0.5 * z * z)
 
 
 def laplace(inputs: Numbers, settings: Settings) -> Numbers:

@@ -27,7 +27,7 @@ def forward(job: Job, operands: Operands, wanted: Wanted) -> tuple[Tensor, Any]:
     if rows.mask is not None:
         values = times(rows.mask, values)
     if job.reduction == "none":
-        return values if job.family == "pointwise" else values.squeeze(job.dim), state
+        return values if job.family == "pointwise" else values.sum(job.dim), state
     return ratio(values.sum(), _denominator(job, rows)), state
 
 

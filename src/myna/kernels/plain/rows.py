@@ -42,7 +42,7 @@ def readable(tensors: tuple[Any, ...]) -> bool:
     ):
         return False
     for tensor in tensors:
-        if tensor is not None and type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        if tensor is not None and (type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__ or tensor.is_neg()):
             return False
     return True
 

@@ -12,10 +12,10 @@ from myna.models.views import View
 from myna.tasks.settings import Settings
 
 CROP = 16  # Patches a side.
-_FEWEST, _USUAL_MOST, _MOST = 400, 1200, 10_000  # Patches per photo.
-_AMPLE, _BARE = 2.6, 1.4  # Patches across an object.
+_FEWEST, _USUAL_MOST, _MOST = 400, 1000, 10_000  # Patches per photo.
+_AMPLE, _BARE = 2.3, 1.4  # Patches across an object.
 _ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each view's sides. Every second one is mirrored.
-_VIEW_BUDGET = 1_000_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
+_VIEW_BUDGET = 600_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
 _MOST_HELD_OUT = 60
 
 

@@ -1,0 +1,49 @@
+"""Memory for gradients. Touching a fresh buffer one small page at a time would take longer than the loss itself."""
+
+import collections
+import contextlib
+import math
+import threading
+import weakref
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+_HUGE_PAGES_FROM = 4 << 20  # Bytes. NumPy asks for them from here on.
+# The C library reuses smaller blocks, but hands larger ones back, and the system then clears them again at each step.
+_KEPT_FROM, _KEPT_TO = 32 << 20, 128 << 20
+
+_spare: collections.deque[np.ndarray] = collections.deque(maxlen=1)  # The last such block that was freed.
+_SMALL_SCRATCH = 1 << 18  # Floats.
+_local = threading.local()
+
+
+def scratch_for(floats: int) -> tuple[Tensor, int]:
+    """Working memory and its address. Each thread keeps a small one, which then stays in the processor's cache."""
+    if floats > _SMALL_SCRATCH or not hasattr(_local, "scratch"):
+        scratch = torch.empty(max(floats, _SMALL_SCRATCH), dtype=torch.float32, device=CPU)
+        if floats > _SMALL_SCRATCH:
+            return scratch, scratch.data_ptr()
+        _local.scratch = scratch, scratch.data_ptr()
+    return _local.scratch
+
+
+def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, zeroed: bool = False) -> Tensor:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGES_FROM:
+        tensor = torch.empty_strided(shape, strides, dtype=dtype, device=CPU)
+        return tensor.zero_() if zeroed else tensor
+    block, keep = None, _KEPT_FROM <= size + 64 <= _KEPT_TO and not zeroed
+    with contextlib.suppress(IndexError):
+        block = _spare.pop() if keep else None
+    if block is None or len(block) != size + 64:
+        block = np.zeros(size + 64, np.uint8) if zeroed and size >= _KEPT_FROM else np.empty(size + 64, np.uint8)
+    aligned = block[-block.ctypes.data % 64 :][:size]
+    if keep:
+        weakref.finalize(aligned, _spare.append, block)
+    tensor = torch.empty(0, dtype=dtype, device=CPU).set_(
+        torch.from_numpy(aligned).untyped_storage(), 0, shape, strides
+    )
+    return tensor.zero_() if zeroed and size < _KEPT_FROM else tensor
