@@ -72,7 +72,7 @@ def test_platt_scaling_keeps_the_order_with_little_evidence(logits, right):
 
 def test_the_size_follows_the_objects_and_the_length_follows_the_data():
     def choose(number, size, objects):
-        return choose_schedule(photos(number, size), objects, 14, Settings())
+        return choose_schedule(photos(number, size), objects, 14, 1, Settings())
 
     large, small, tiny = (choose(100, (2000, 1500), [share]).patches for share in (0.5, 0.05, 0.015))
     assert large < small < tiny

@@ -16,7 +16,7 @@ from myna.models.networks import normalise, to_network
 
 _TAPS = 4  # Early blocks know where an edge is, and late ones what lies on either side of it.
 _STEPS_PER_STD = 10  # Features are normalised, and kept as bytes.
-_WINDOW, _MARGIN = 38, 2  # In patches. Attention is quadratic, so a larger photo is read in overlapping windows.
+_WINDOW, _MARGIN = 40, 2  # In patches. Attention is quadratic, so a larger photo is read in overlapping windows.
 
 
 class PatchEncoder:

@@ -62,7 +62,7 @@ class DenseHead(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         gain = self.gain if kept is None else self.gain * kept
         features = features.to(dtype).sub_(self.centre.to(dtype)).mul_(gain.to(dtype))
-        stem = self.stem(((pixels.to(dtype) - 115) / 58).permute(0, 3, 1, 2))
+        stem = self.stem(pixels.to(dtype).sub_(115).mul_(1 / 58).permute(0, 3, 1, 2))
         x = self.middle(_unfold(self.patches(self.project(features).permute(0, 3, 1, 2))) + self.stem_down(stem))
         if self.fine:
             return _unfold(self.out(self.finish(_unfold(x) + stem)))

@@ -13,9 +13,9 @@ from myna.tasks.settings import Settings
 
 CROP = 16  # Patches a side.
 _FEWEST, _USUAL_MOST, _MOST = 400, 1000, 10_000  # Patches per photo.
-_AMPLE, _BARE = 2.3, 1.4  # Patches across an object.
+_AMPLE, _BARE = 2.1, 1.4  # Patches across an object.
 _ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each view's sides. Every second one is mirrored.
-_VIEW_BUDGET = 600_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
+_VIEW_BUDGET = 450_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
 _MOST_HELD_OUT = 60
 
 
@@ -36,7 +36,9 @@ class Schedule:
         return [View.of(e, self.patches * _ZOOMS[k] ** 2, k % 2 == 1) for k in range(self.views) for e in examples]
 
 
-def choose_schedule(examples: Sequence[Example], sizes: Sequence[float], patch: int, settings: Settings) -> Schedule:
+def choose_schedule(
+    examples: Sequence[Example], sizes: Sequence[float], patch: int, fewest_views: int, settings: Settings
+) -> Schedule:
     """`sizes` holds each class's typical object size, as a share of the side of a square of the photo's area."""
     if settings.size:
         patches = max(settings.size / patch, 2) ** 2
@@ -47,11 +49,11 @@ def choose_schedule(examples: Sequence[Example], sizes: Sequence[float], patch: 
         pixels = float(np.median([example.size[0] * example.size[1] for example in examples]))
         patches = max(min(wanted, pixels / 16), _FEWEST)  # Under 4 × 4 pixels, a patch has nothing more to show.
     total = len(examples) * patches
-    crops, batch_size = math.ceil(total / CROP**2), settings.batch_size or 6
-    wanted_crops = max(min(12 * crops, 30_000), 3 * crops, 3600)
+    crops, batch_size = math.ceil(total / CROP**2), settings.batch_size or 8
+    wanted_crops = max(min(11 * crops, 30_000), 3 * crops, 4800)
     return Schedule(
         patches=round(patches),
-        views=min(max(round(_VIEW_BUDGET / total), 1), len(_ZOOMS)),
+        views=min(max(round(_VIEW_BUDGET / total), fewest_views), len(_ZOOMS)),
         epochs=settings.epochs or round(wanted_crops / crops),
         crops_per_epoch=crops,
         batch_size=batch_size,

@@ -51,9 +51,15 @@ class DenseModel(ABC):
     def outputs(
         self, examples: Sequence[Example], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool = True
     ) -> Outputs:
-        for block in embedder.blocks([View.of(example, self.patches) for example in examples], problems, use_cache):
+        views = [View.of(example, self.patches) for example in examples]
+        return ((view.example, output) for view, output in self._run(views, embedder, problems, use_cache))
+
+    def _run(
+        self, views: Sequence[View], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool
+    ) -> Iterator[tuple[View, Tensor]]:
+        for block in embedder.blocks(views, problems, use_cache):
             for embedded in block:
-                yield embedded.view.example, self.head.run(embedded.features, embedded.pixels)
+                yield embedded.view, self.head.run(embedded.features, embedded.pixels)
 
     def evaluate(self, dataset: Dataset, outputs: Outputs) -> dict[str, Any] | None:
         """All figures, with a second score without any photos that the model was trained on."""
@@ -91,6 +97,7 @@ class Learner(Protocol):
     """How a task learns from a data set."""
 
     model: type[DenseModel]
+    fewest_views: int
     classes: list[str]
     labelling: Any
     sizes: list[float]  # See `choose_schedule`.

@@ -29,7 +29,7 @@ def train_dense(dataset: Dataset, learner: Learner, embedder: ViewEmbedder, sett
     held = hold_out(learning.examples, learner.classes_in, split is None, settings.seed)
     training = [example for example, out in zip(learning.examples, held, strict=True) if not out]
     held_out = [example for example, out in zip(learning.examples, held, strict=True) if out]
-    schedule = choose_schedule(training, learner.sizes, encoder.patch, settings)
+    schedule = choose_schedule(training, learner.sizes, encoder.patch, learner.fewest_views, settings)
     _say_choices(schedule, View.of(training[0], schedule.patches), embedder, len(training), len(held_out))
 
     problems: dict[str, str] = {}

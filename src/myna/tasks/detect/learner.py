@@ -27,6 +27,7 @@ _SIDE = CROP * CELLS_PER_PATCH
 
 class DetectLearner:
     model: type[DenseModel] = Detector
+    fewest_views = 2  # A few boxes tell far less of a photo than a mask does.
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.labelling: Any = {"category_ids": dataset.category_ids}

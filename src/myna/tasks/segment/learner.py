@@ -37,6 +37,7 @@ _LOSSES: dict[Any, Any] = {
 
 class SegmentLearner:
     model: type[DenseModel] = Segmenter
+    fewest_views = 1
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         assert dataset.scheme is not None

@@ -11,9 +11,11 @@ from torch import Tensor
 from myna import losses
 from myna.data.dataset import Dataset, Example
 from myna.data.masks import IGNORED, MaskScheme, read_mask
+from myna.models.views import View, ViewEmbedder
 from myna.tasks.dense.task import DenseModel, Outputs
 from myna.trust.calibration import fit_temperature
 
+_CLOSER = 1.2
 _STRIP = 1 << 22  # Logits in memory at once.
 _CALIBRATION_PIXELS = 4000  # Per photo.
 
@@ -35,6 +37,20 @@ class Segmenter(DenseModel):
     @property
     def scheme(self) -> MaskScheme:
         return MaskScheme.from_json(self.labelling)
+
+    def outputs(
+        self, examples: Sequence[Example], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool = True
+    ) -> Outputs:
+        """The mean logits of the photo and of a closer, mirrored look, whose patches cut it in other places."""
+        looks = (self.patches, False), (self.patches * _CLOSER**2, True)
+        results = self._run([View.of(e, *look) for e in examples for look in looks], embedder, problems, use_cache)
+        first = None
+        for view, output in results:
+            if not view.mirrored:
+                first = view.example, output
+            elif first and first[0] is view.example:
+                plain = torch.nn.functional.interpolate(first[1][None], output.shape[1:], mode="bilinear")[0]
+                yield view.example, (plain + output.flip(-1)) / 2
 
     def calibrated(self, dataset: Dataset, outputs: Outputs) -> Self:
         logits, labels, rng = (
