@@ -12,7 +12,6 @@ from myna.kernels.cpu.tiles import (
     LABELS,
     MASKS,
     OWN_WEIGHTS,
-    SCALES,
     TARGET,
     THIRD,
     VALUES,
@@ -36,60 +35,68 @@ def _slopes_to_sums(task: Any, start: int) -> Any:
 
 
 def label_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> None:
-    tile, labels, masks = sheet(task, scratch, INPUT), line(task, scratch, LABELS), line(task, scratch, MASKS)
-    classes, pitch, settings, slopes = task.classes, task.pitch, settings_of(task), _slopes_to_sums(task, start)
-    own_weights, inverses, owns = (
-        line(task, scratch, OWN_WEIGHTS),
-        line(task, scratch, VALUES),
-        line(task, scratch, SCALES),
-    )
-    load_tile(task, task.input, start, rows, scratch, tile, -math.inf)
-    surprise = splat(0)
-    for row in range(0, rows, LANES):
-        label, mask, weight = load(labels, row), load(masks, row), load(own_weights, row)
-        wanted = coming(task, start, row, task.input, task.input_grad)
-        gap, rest = split_off_label(tile, row, pitch, classes, top_of(tile, row, pitch, classes), label, wanted)
-        own = exp(-gap)
-        inverse = 1 / (own + rest)
-        if task.upstream.address:
-            _label_gradient(
-                advance(tile, row), task, slopes, (label, mask, weight, own * inverse, rest * inverse, inverse)
-            )
-            continue
-        if settings[2]:
-            surprise += times(mask * weight, cross_entropy((gap, rest, splat(1), splat(0)), settings)[0])
-        store(inverses, row, times(mask, inverse))
-        store(owns, row, own)
-        store(own_weights, row, rest)
+    load_tile(task, task.input, start, rows, scratch, sheet(task, scratch, INPUT), -math.inf)
     if task.upstream.address:
-        store_tile(task, task.input_grad, start, rows, scratch, tile)
-        return
+        _label_gradient(task, start, rows, scratch)
+    else:
+        _label_sums(task, start, rows, scratch, sums)
+
+
+def _label_softmax(task: Any, start: int, row: int, tile: Any, label: Any) -> Any:
+    """Leaves the other classes' exp in the tile. Gives `gap`, `rest`, the label's own exp and 1 / their total."""
+    top, wanted = top_of(tile, row, task.pitch, task.classes), coming(task, start, row, task.input, task.input_grad)
+    gap, rest = split_off_label(tile, row, task.pitch, task.classes, top, label, wanted)
+    own = exp(-gap)
+    return gap, rest, own, 1 / (own + rest)
+
+
+def _label_sums(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> None:
+    tile, labels, masks = sheet(task, scratch, INPUT), line(task, scratch, LABELS), line(task, scratch, MASKS)
+    weights, inverses = line(task, scratch, OWN_WEIGHTS), line(task, scratch, VALUES)
+    hits, misses = sheet(task, scratch, TARGET), sheet(task, scratch, THIRD)
+    pitch, settings, surprise = task.pitch, settings_of(task), splat(0)
+    for row in range(0, rows, LANES):
+        gap, rest, own, inverse = _label_softmax(task, start, row, tile, load(labels, row))
+        mask = load(masks, row)
+        if settings[2]:
+            surprise += times(mask * load(weights, row), cross_entropy((gap, rest, splat(1), splat(0)), settings)[0])
+        store(inverses, row, times(mask, inverse))
+        store(hits, row, mask * inverse * own)
+        store(misses, row, mask * inverse * rest)
     sums[VALUE] += lane_sum(surprise)
-    for k in range(classes):
+    for k in range(task.classes):
         elsewhere, hit, miss = splat(0), splat(0), splat(0)
         for row in range(0, rows, LANES):
-            inverse, here = load(inverses, row), load(labels, row) == k
-            elsewhere += times(inverse, load(tile, row + k * pitch))
-            hit = where(here, hit + inverse * load(owns, row), hit)
-            miss = where(here, miss + inverse * load(own_weights, row), miss)
+            here = load(labels, row) == k
+            elsewhere += times(load(inverses, row), load(tile, row + k * pitch))
+            hit, miss = where(here, hit + load(hits, row), hit), where(here, miss + load(misses, row), miss)
         wrong = overlap(elsewhere, 0.0, 0.0, settings)[0] + overlap(hit, miss, 1.0, settings)[0]  # They are linear.
         sums[PER_CLASS + 2 * k] += lane_sum(wrong)
         sums[PER_CLASS + 2 * k + 1] += lane_sum(hit)
 
 
-def _label_gradient(others: Any, task: Any, slopes: Any, group: Any) -> None:
-    label, mask, weight, own, miss, inverse = group
-    classes, pitch, settings = task.classes, task.pitch, settings_of(task)
-    on, leak = splat(0), splat(0)
-    for k in range(classes):
-        on = where(label == k, overlap_slope(1.0, slopes[2 * k], slopes[2 * k + 1], settings), on)
-        leak += load(others, k * pitch) * overlap_slope(0.0, slopes[2 * k], slopes[2 * k + 1], settings)
-    own_slope, minor = own * on - slopes[2 * classes] * weight, leak * inverse
-    at_label, total, scale = mask * (own_slope * miss - own * minor), own_slope + minor, mask * inverse
-    for k in range(classes):
-        off = overlap_slope(0.0, slopes[2 * k], slopes[2 * k + 1], settings)
-        slope = where(label == k, at_label, scale * load(others, k * pitch) * (off - total))
-        store(others, k * pitch, where(mask == 0, 0.0, slope))
+def _label_gradient(task: Any, start: int, rows: int, scratch: Any) -> None:
+    tile, labels, masks = sheet(task, scratch, INPUT), line(task, scratch, LABELS), line(task, scratch, MASKS)
+    classes, pitch, settings, slopes = task.classes, task.pitch, settings_of(task), _slopes_to_sums(task, start)
+    weights, on, off = line(task, scratch, OWN_WEIGHTS), sheet(task, scratch, TARGET), sheet(task, scratch, THIRD)
+    for k in range(classes):  # The slope to a class's probability, on its own pixels and off them.
+        on[k] = overlap_slope(1.0, slopes[2 * k], slopes[2 * k + 1], settings)
+        off[k] = overlap_slope(0.0, slopes[2 * k], slopes[2 * k + 1], settings)
+    for row in range(0, rows, LANES):
+        label, mask = load(labels, row), load(masks, row)
+        _, rest, own, inverse = _label_softmax(task, start, row, tile, label)
+        chosen, minor, column = splat(0), splat(0), splat(0)
+        for k in range(classes):
+            chosen, column = where(label == column, on[k], chosen), column + 1
+            minor += load(tile, row + k * pitch) * off[k]
+        own_slope, minor = own * inverse * chosen - slopes[2 * classes] * load(weights, row), minor * inverse
+        scale, total, column = mask * inverse, own_slope + minor, splat(0)
+        at_label = scale * (own_slope * rest - own * minor)
+        for k in range(classes):
+            slope = where(label == column, at_label, scale * load(tile, row + k * pitch) * (off[k] - total))
+            store(tile, row + k * pitch, where(mask == 0, 0.0, slope))
+            column += 1
+    store_tile(task, task.input_grad, start, rows, scratch, tile)
 
 
 def soft_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> None:
@@ -100,9 +107,8 @@ def soft_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> N
     load_tile(task, task.target, start, rows, scratch, ys, 0.0)
     surprise = splat(0)
     for row in range(0, rows, LANES):
-        top, rest = exponentiate(
-            xs, exps, row, pitch, classes, 1.0, coming(task, start, row, task.input, task.input_grad)
-        )
+        wanted = coming(task, start, row, task.input, task.input_grad)
+        top, rest = exponentiate(xs, exps, row, pitch, classes, 1.0, wanted)
         inverse, mask = 1 / (1 + rest), load(masks, row)
         if task.upstream.address:
             slope_sums = summand(splat(0)), summand(splat(0))

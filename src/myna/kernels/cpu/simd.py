@@ -1,7 +1,8 @@
-"""Teaches Numba a vector of 16 numbers, so that loops and formulas are vectorised by construction.
+"""Teaches Numba a vector of 32 numbers, so that loops and formulas are vectorised by construction.
 
-LLVM splits it into whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON. A number beside
-a vector takes the vector's type, and there is no fast-math, so float32 stays float32 and NaN stays NaN.
+LLVM splits it into whatever the processor has: two AVX-512 registers, four of AVX2 or eight of NEON. More than one
+keeps the processor busy through a formula's long chains. A number beside a vector takes the vector's type, and there
+is no fast-math, so float32 stays float32 and NaN stays NaN.
 """
 
 import operator

@@ -2,11 +2,11 @@
 
 A tile has one of two layouts, and the loops above this file work on either:
 
-- ALONG: row after row, each padded to `pitch`. A vector is 16 classes of one row. For many contiguous classes.
-- Across: class after class, `pitch` apart. A vector is one class of 16 rows. It is filled class by class where classes
+- ALONG: row after row, each padded to `pitch`. A vector is 32 classes of one row. For many contiguous classes.
+- Across: class after class, `pitch` apart. A vector is one class of 32 rows. It is filled class by class where classes
   are planes (NCHW), and otherwise by transposing.
 
-So a *group* is one row or 16, its vectors are `steps` in number, and what holds for a whole row is a vector too.
+So a *group* is one row or 32, its vectors are `steps` in number, and what holds for a whole row is a vector too.
 Scratch memory starts with a few *lines* of one float per row, followed by *sheets* that each hold a tile.
 """
 
