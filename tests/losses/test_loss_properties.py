@@ -181,9 +181,9 @@ def test_inputs_are_not_modified(variant, backend):
     assert all(torch.equal(problem.arguments[key], value) for key, value in before.items())
 
 
-# Sizes on both sides of a vector (16), a change of loop (64 to 128 classes), a tile (16 to 1,024) and a chunk (32,768).
-CLASS_EDGES = [(3, classes) for classes in (2, 15, 16, 17, 31, 33, 63, 64, 65, 127, 128, 129, 1023, 1025)]
-LENGTHS = (1, 15, 16, 17, 63, 65, 255, 256, 257, 511, 513, 1023, 1024, 1025)
+# Sizes on both sides of a vector (32), a change of loop (96, 128 and 4,096 classes), a tile and a chunk (32,768).
+CLASS_EDGES = [(3, classes) for classes in (2, 15, 16, 17, 31, 32, 33, 65, 95, 96, 97, 128, 129, 1025, 4097)]
+LENGTHS = (1, 15, 16, 17, 31, 32, 33, 511, 513, 1376, 1377, 2047, 2048, 2049)
 EDGES = {
     "classes": CLASS_EDGES,
     "classes of pixels": [(2, classes, 17) for _, classes in CLASS_EDGES],

@@ -121,3 +121,20 @@ print(losses.backend(input), input.grad.item(), losses.__file__)
 """
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "MYNA_CACHE", "NUMBA_CACHE_DIR"], nowhere)
     assert python(code, PYTHONPATH=str(tmp_path), **folders).startswith(f"numba 4.0 {package}")
+
+
+@pytest.mark.parametrize("shape", [(2101, 1001), (3, 7, 100_003), (700_001, 3)], ids=str)
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss", "mse_loss"])
+def test_large_gradients_are_right_and_their_own(name, shape):
+    """They are written past the caches, into memory that is used again once they are freed."""
+    torch.manual_seed(0)
+    input = torch.randn(shape, requires_grad=True)
+    labels = shape[:1] + shape[2:]
+    targets = [torch.randn(shape) if name == "mse_loss" else torch.randint(shape[1], labels) for _ in range(3)]
+
+    def gradient(library, target):
+        return torch.autograd.grad(getattr(library, name)(input, target, reduction="sum"), input)[0]
+
+    gradient(losses, targets[0])
+    for target, ours in [(target, gradient(losses, target)) for target in targets[1:]]:
+        torch.testing.assert_close(ours, gradient(torch.nn.functional, target))

@@ -12,10 +12,10 @@ from torch import Tensor
 
 CPU = torch.device("cpu")
 _HUGE_PAGES_FROM = 4 << 20  # Bytes. NumPy asks for them from here on.
-# The C library reuses smaller blocks, but hands larger ones back, and the system then clears them again at each step.
-_KEPT_FROM, _KEPT_TO = 32 << 20, 128 << 20
+# The C library often hands a freed block back, and the system then clears it again at the next step.
+_MOST_KEPT = 64 << 20
 
-_spare: collections.deque[np.ndarray] = collections.deque(maxlen=1)  # The last such block that was freed.
+_spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)  # The last such blocks that were freed.
 _SMALL_SCRATCH = 1 << 18  # Floats.
 _local = threading.local()
 
@@ -35,15 +35,15 @@ def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtyp
     if size < _HUGE_PAGES_FROM:
         tensor = torch.empty_strided(shape, strides, dtype=dtype, device=CPU)
         return tensor.zero_() if zeroed else tensor
-    block, keep = None, _KEPT_FROM <= size + 64 <= _KEPT_TO and not zeroed
+    block, keep = None, size <= _MOST_KEPT
     with contextlib.suppress(IndexError):
         block = _spare.pop() if keep else None
     if block is None or len(block) != size + 64:
-        block = np.zeros(size + 64, np.uint8) if zeroed and size >= _KEPT_FROM else np.empty(size + 64, np.uint8)
+        block = np.zeros(size + 64, np.uint8) if zeroed and not keep else np.empty(size + 64, np.uint8)
     aligned = block[-block.ctypes.data % 64 :][:size]
     if keep:
         weakref.finalize(aligned, _spare.append, block)
     tensor = torch.empty(0, dtype=dtype, device=CPU).set_(
         torch.from_numpy(aligned).untyped_storage(), 0, shape, strides
     )
-    return tensor.zero_() if zeroed and size < _KEPT_FROM else tensor
+    return tensor.zero_() if zeroed and keep else tensor

@@ -15,12 +15,14 @@ from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
 
 _ALONG_FROM = 96  # Classes. With fewer, the work done once per row outweighs the transposing.
 _TILE = 4096  # Floats: a few sheets of them fit in the first cache.
+_ALONG_TILE, _POINTWISE_TILE = 2048, 512  # Smaller, so that reading, computing and writing overlap.
 _PLANAR_TILE = 32768  # Larger, as each class is a run of its own, and short runs defeat the prefetcher.
 _MAX_ROWS = 2048  # A lane adds up a tile's values in float32, which 64 terms cannot harm.
 _CHUNK = 32768  # Elements that are worth a thread.
 _SHORT_SUM = 128  # Terms that a lane may add up in float32.
 _FETCHED_PLANES = 8  # Planes a power of two apart share cache sets, so more would evict each other.
-_MAX_CHUNKS = 128
+_STREAMED_FROM = 8 << 20  # Bytes of gradient that would not stay in cache anyway.
+_MAX_CHUNKS = 64
 
 Layout = tuple[tuple[int, ...], torch.dtype] | None  # A tensor's strides and dtype.
 
@@ -67,7 +69,10 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
         return stream
 
     def gradient(layout: Layout) -> Stream:
-        return per_element((strides, layout[1]) if layout and layout[1].is_floating_point else None, True)
+        stream = per_element((strides, layout[1]) if layout and layout[1].is_floating_point else None, True)
+        if layout and layout[1] == torch.float32 and 4 * math.prod(shape) >= _STREAMED_FROM:
+            stream.uncached, stream.direct = True, False
+        return stream
 
     task.input, task.extra = per_element(input), per_element(extra)
     task.target = per_row(target) if family in INDEXED else per_element(target)
@@ -90,10 +95,10 @@ def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> N
     task.segment = max(rows // max(segments, 1), 1)
     if along:
         task.pitch = _round_up(width, LANES)
-        task.tile, task.steps = max(_TILE // task.pitch, 1), task.pitch // LANES
+        task.tile, task.steps = max(_ALONG_TILE // task.pitch, 1), task.pitch // LANES
         task.span = task.tile * task.pitch + LANES
     else:
-        fitting = (_PLANAR_TILE if task.planar else _TILE) // width
+        fitting = (_POINTWISE_TILE if family == "pointwise" else _PLANAR_TILE if task.planar else _TILE) // width
         task.tile = min(_round_up(max(min(fitting, task.segment), 1), LANES), _MAX_ROWS)
         task.pitch, task.steps = task.tile + 16, width  # An odd number of cache lines spreads over all sets.
         task.span = width * task.pitch + LANES

@@ -17,6 +17,7 @@ from myna.kernels.cpu.tiles import (
     VALUES,
     destination,
     flush,
+    in_place,
     line,
     load_tile,
     lookahead,
@@ -42,7 +43,7 @@ def pointwise(task: Any, start: int, count: int, scratch: Any, sums: Any) -> Non
     to_target, to_extra = task.target_grad.address != 0, task.extra_grad.address != 0
     total, x_size, y_size = splat(0), task.input.itemsize, task.target.itemsize
     xs_ahead, ys_ahead = lookahead(task, task.input, start + task.tile), lookahead(task, task.target, start + task.tile)
-    grads_ahead = lookahead(task, task.input_grad, start + task.tile) if to_input else xs_ahead
+    grads_ahead = lookahead(task, task.input_grad, start + task.tile) if in_place(task.input_grad, count) else xs_ahead
     for i in range(0, count, LANES):
         prefetch(xs_ahead + i * x_size)
         prefetch(ys_ahead + i * y_size)

@@ -185,6 +185,18 @@ def store(typing: Any, floats: Any, index: Any, x: Any) -> Any:
 
 
 @intrinsic
+def stream_line(typing: Any, address: Any, floats: Any) -> Any:
+    """Writes one aligned cache line past the caches, which spares reading it first."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = _load(builder, values[1], ir.VectorType(ir.FloatType(), SQUARE))
+        written = builder.store(line, builder.inttoptr(values[0], line.type.as_pointer()), align=64)
+        written.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(types.int64, floats), emit
+
+
+@intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
     """Asks for a vector's worth of memory in the second-level cache. No address can make it fail."""
 

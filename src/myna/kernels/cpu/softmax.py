@@ -47,8 +47,9 @@ def _total(x: Any) -> Any:
 def coming(task: Any, start: int, row: int, first: Any, second: Any) -> Any:
     """What a group asks memory for: its place in one stream's next tile, and in another's current one."""
     ahead = lookahead(task, first, start + row + task.tile)
-    written = lookahead(task, second, start + row) if second.address else ahead
-    return ahead, step_bytes(task, first), written, step_bytes(task, second) if second.address else 0
+    if second.uncached or not second.address:
+        return ahead, step_bytes(task, first), ahead, 0
+    return ahead, step_bytes(task, first), lookahead(task, second, start + row), step_bytes(task, second)
 
 
 def _fetch(wanted: Any, j: int) -> None:

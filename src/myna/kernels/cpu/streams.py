@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from myna.kernels.cpu.simd import SQUARE, stream_line
 from myna.kernels.cpu.task import advance, integers, is_null, pointer_to
 
 _STORED = {
@@ -43,6 +44,16 @@ def move(stream: Any, offset: int, start: int, count: int, tile: Any, picks: Any
                 for i in range(run):
                     transfer(data, i * stride + int(max(picks[i], 0)) * class_stride, tile, i)
                 picks = advance(picks, run)
+            elif stride == 1 and stream.uncached:
+                address = stream.address + 4 * (position + outer * outer_stride + inner)
+                head = min(-address % 64 // 4, run)
+                tail = head + (run - head) // SQUARE * SQUARE
+                for i in range(head):
+                    transfer(data, i, tile, i)
+                for i in range(head, tail, SQUARE):
+                    stream_line(address + 4 * i, advance(tile, i))
+                for i in range(tail, run):
+                    transfer(data, i, tile, i)
             elif stride == 1:  # Its own loop, for LLVM to vectorise.
                 for i in range(run):
                     transfer(data, i, tile, i)

@@ -25,6 +25,7 @@ class Stream(ctypes.Structure):
         " depth"  # How many pairs: at least 2.
         " class_stride"  # For tiles that are read one class at a time, and for `picks`.
         " itemsize"
+        " uncached"  # Whether it is float32 that is written past the caches.
         " direct",  # Whether it is contiguous float32, which needs no copy.
     )
 
