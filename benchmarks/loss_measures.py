@@ -87,11 +87,14 @@ def race(row: Row, device: str, seconds: float, compile: str) -> Times:
 def peak_extra_bytes(call: Callable[[], None]) -> int:
     """How far a call raises resident memory. This needs Linux and glibc."""
 
+    from myna.kernels.cpu import memory  # Not at the top: a first call must pay for importing Numba.
+
     def status(key: str) -> int:
         return int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
     call()
-    ctypes.CDLL(None).malloc_trim(0)  # Otherwise the call would reuse freed pages unseen.
+    memory.spare.clear()  # Otherwise the call would reuse Myna's kept blocks, or freed pages, unseen.
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets this process's high-water mark.
     before = status("VmRSS")
     call()

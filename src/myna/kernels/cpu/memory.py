@@ -15,7 +15,7 @@ _HUGE_PAGES_FROM = 4 << 20  # Bytes. NumPy asks for them from here on.
 # The C library often hands a freed block back, and the system then clears it again at the next step.
 _MOST_KEPT = 64 << 20
 
-_spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)  # The last such blocks that were freed.
+spare: collections.deque[np.ndarray] = collections.deque(maxlen=2)  # The last such blocks that were freed.
 _SMALL_SCRATCH = 1 << 18  # Floats.
 _local = threading.local()
 
@@ -37,12 +37,12 @@ def allocate(shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtyp
         return tensor.zero_() if zeroed else tensor
     block, keep = None, size <= _MOST_KEPT
     with contextlib.suppress(IndexError):
-        block = _spare.pop() if keep else None
+        block = spare.pop() if keep else None
     if block is None or len(block) != size + 64:
         block = np.zeros(size + 64, np.uint8) if zeroed and not keep else np.empty(size + 64, np.uint8)
     aligned = block[-block.ctypes.data % 64 :][:size]
     if keep:
-        weakref.finalize(aligned, _spare.append, block)
+        weakref.finalize(aligned, spare.append, block)
     tensor = torch.empty(0, dtype=dtype, device=CPU).set_(
         torch.from_numpy(aligned).untyped_storage(), 0, shape, strides
     )
