@@ -36,6 +36,7 @@ class Operands(NamedTuple):
 
 Wanted = tuple[bool, bool, bool]  # Which of input, target and extra need a gradient.
 Gradients = tuple[Tensor | None, ...]
+NO_GRADIENTS: Gradients = (None, None, None)
 
 
 class Backend(Protocol):

@@ -17,9 +17,7 @@ from myna.kernels.cpu.memory import CPU, allocate, scratch_for
 from myna.kernels.cpu.plan import Plan, plan_for
 from myna.kernels.cpu.task import COUNT, FAULTS, PER_CLASS, VALUE, Task
 from myna.kernels.formulas import OVERLAPS
-from myna.kernels.job import Gradients, Job, Operands, Wanted, result_shape
-
-_NO_GRADIENTS: Gradients = (None, None, None)
+from myna.kernels.job import NO_GRADIENTS, Gradients, Job, Operands, Wanted, result_shape
 
 _upstreams: dict[str, tuple[float, bool]] = {}  # Each formula's last upstream gradient, and whether it was a repeat.
 
@@ -76,7 +74,7 @@ def _sweep(
     job: Job,
     operands: Operands,
     plan: Plan,
-    grads: Gradients = _NO_GRADIENTS,
+    grads: Gradients = NO_GRADIENTS,
     *,
     scale: float = 0.0,
     upstream: Tensor | None = None,
@@ -97,7 +95,7 @@ def _sweep(
     scratch, task.scratch = scratch_for(workers * task.scratch_size)
     task.sums = ctypes.addressof(sums)
     threads.run(plan.kernel, ctypes.addressof(task), workers)
-    del scratch
+    del scratch  # The kernel had only its address, so it had to live until here.
     if any(sums[FAULTS :: task.sums_size]):
         plain.label_mask(job, operands, torch.float32)  # Finds the bad target, and raises.
     return sums

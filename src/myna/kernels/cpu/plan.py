@@ -12,6 +12,7 @@ from myna.kernels.cpu import compiling, noisy, tiles
 from myna.kernels.cpu.simd import LANES
 from myna.kernels.cpu.task import PER_CLASS, Stream, Task
 from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
+from myna.kernels.layout import dense_strides, merged_axes
 
 _ALONG_FROM = 96  # Classes. With fewer, the work done once per row outweighs the transposing.
 _TILE = 4096  # Floats: a few sheets of them fit in the first cache.
@@ -44,7 +45,7 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
     input, target, extra, weight, sample_weight, upstream = layouts
     assert input is not None
     order = sorted(range(len(shape)), key=lambda axis: -input[0][axis])
-    strides = _dense_strides(shape, order)
+    strides = dense_strides(shape, order)
     if family == "pointwise":  # Elements are visited as they lie in memory.
         row_shape, row_order, row_axes, classes, planar = shape, order, order, 1, True
     else:
@@ -52,7 +53,7 @@ def plan_for(name: str, dim: int, per_image: bool, shape: tuple[int, ...], *layo
         row_order, row_axes = list(range(len(row_shape))), [axis for axis in range(len(shape)) if axis != dim]
         planar = family == "picks" or classes == 1 or strides[dim] != 1
     along = not planar and classes >= _ALONG_FROM and family not in (*OVERLAPS, "noisy")
-    value_strides, rows = _dense_strides(row_shape, row_order), math.prod(row_shape)
+    value_strides, rows = dense_strides(row_shape, row_order), math.prod(row_shape)
 
     task = Task(classes=classes, planar=planar, limit=classes - 1 if family in INDEXED else limit or 0)
     _divide(task, family, along, rows, shape[0] if per_image else 1)
@@ -116,16 +117,10 @@ def _divide(task: Task, family: str, along: bool, rows: int, segments: int) -> N
 
 
 def _stream(shape: Sequence[int], order: Sequence[int], layout: Layout, writing: bool, kept: list[Any]) -> Stream:
-    """Walks the axes in `order`, outermost first, merging those that lie end to end."""
     if layout is None:
         return Stream()
     strides, dtype = layout
-    axes: list[int] = []
-    for axis in reversed(order):
-        if axes and strides[axis] == axes[-2] * axes[-1]:
-            axes[-2] *= shape[axis]
-        elif shape[axis] != 1:
-            axes += shape[axis], strides[axis]
+    axes = [number for axis in merged_axes(shape, order, strides) for number in axis]
     direct = dtype == torch.float32 and len(axes) == 2 and axes[1] == 1
     axes += (1, 0) * (2 - len(axes) // 2)
     kept.append((ctypes.c_int64 * len(axes))(*axes))
@@ -133,13 +128,6 @@ def _stream(shape: Sequence[int], order: Sequence[int], layout: Layout, writing:
     return Stream(
         move=move, axes=ctypes.addressof(kept[-1]), depth=len(axes) // 2, itemsize=dtype.itemsize, direct=direct
     )
-
-
-def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis], stride = stride, stride * max(shape[axis], 1)
-    return tuple(strides)
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -22,13 +22,12 @@ from myna.kernels.cuda.mean import COUNT_PROGRAMS, UNREDUCED, Mean, count_ahead,
 from myna.kernels.cuda.plan import MOST_CLASSES, Plan, Work, plan_for
 from myna.kernels.cuda.tiling import power_of_two
 from myna.kernels.formulas import FORMULAS, INDEXED, OVERLAPS
-from myna.kernels.job import Gradients, Job, Operands, Wanted, result_shape
+from myna.kernels.job import NO_GRADIENTS, Gradients, Job, Operands, Wanted, result_shape
 
 EARLY_GRADIENT_BYTES = 32 << 20
 
 # These settings are compiled in, which folds the formulas' branches. Others are arguments, free to change each step.
 _SPECIAL = {value: tl.constexpr(value) for value in (0.0, 1.0, 2.0, 3.0)}
-_NO_GRADIENTS: Gradients = (None, None, None)
 
 
 @dataclass
@@ -88,7 +87,7 @@ def _forward(job: Job, operands: Operands, wanted: Wanted) -> tuple[Tensor, _Sta
         if found is not None and (job.family != "pointwise" or operands.sample_weight is not None):
             counts = _count(job, operands, plan)
     mean = Mean(out, sums, _count_of(job, plan), found, counts, out, seen, guess, 1.0)
-    launch(kernel, programs, mean, _tensors(job, operands, plan, grads or _NO_GRADIENTS), rules, extent)
+    launch(kernel, programs, mean, _tensors(job, operands, plan, grads or NO_GRADIENTS), rules, extent)
     if programs > 1:
         launch(
             Kernel(finish, (power_of_two(programs),), (("num_warps", 8),)), 1, sums, out, found, mean.known, programs
@@ -166,7 +165,7 @@ def _tensors(
     job: Job,
     operands: Operands,
     plan: Plan,
-    grads: Gradients = _NO_GRADIENTS,
+    grads: Gradients = NO_GRADIENTS,
     values: Tensor | None = None,
     upstream: Tensor | None = None,
 ) -> Tensors:

@@ -11,6 +11,7 @@ from myna.kernels.cuda.language import shared
 from myna.kernels.cuda.launch import Kernel
 from myna.kernels.cuda.tiling import MAX_PROGRAMS, SUM_PROGRAMS, Tiling
 from myna.kernels.formulas import ELEMENTWISE, FORMULAS, INDEXED, OVERLAPS
+from myna.kernels.layout import dense_strides, merged_axes
 
 MOST_CLASSES = {"noisy": 4096} | dict.fromkeys(OVERLAPS, 1024)  # These families have no loop for long rows.
 _PLANAR_FROM = 16  # Pixels. A tile would be all but empty on a smaller plane.
@@ -66,7 +67,7 @@ def plan_for(work: Work) -> Plan:
     assert input is not None
     axes = range(len(shape))
     order = sorted(axes, key=lambda axis: -input[axis]) if all(input) else list(axes)
-    strides = _dense_strides(shape, order)
+    strides = dense_strides(shape, order)
     if family == "pointwise":  # Elements are visited as they lie in memory.
         walks = (input, target, extra, weight, sample_weight, strides, upstream, strides, strides, strides)
         size, (block, _, warps) = math.prod(shape), tiling.POINTWISE
@@ -78,7 +79,7 @@ def plan_for(work: Work) -> Plan:
     row_order = range(len(row_shape))
     planar = strides[dim] != 1 and math.prod(shape[dim + 1 :]) >= _PLANAR_FROM
     sweep, gradient_sweep = _sweeps(work, family, planar)
-    swept = _dense_strides(shape, axes if sweep.kernel.constants[-1].PLANAR else [*row_axes, dim])
+    swept = dense_strides(shape, axes if sweep.kernel.constants[-1].PLANAR else [*row_axes, dim])
 
     def per_row(given: Strides | None) -> Walk:
         return _row_walk(row_shape, row_order, given)
@@ -88,7 +89,7 @@ def plan_for(work: Work) -> Plan:
             return ()
         return given[dim], *_merged(shape, row_axes, given)
 
-    value_strides = _dense_strides(row_shape, row_order)
+    value_strides = dense_strides(row_shape, row_order)
     found = (
         per_class(input),
         per_row(target) if family in INDEXED else per_class(target),
@@ -171,7 +172,7 @@ def _extent(work: Work, tile: Tile) -> tiles.Extent:
 
 
 def _row_walk(shape: Sequence[int], order: Sequence[int], strides: Strides | None) -> Walk:
-    if strides is None or _alike(shape, strides, _dense_strides(shape, order)):
+    if strides is None or _alike(shape, strides, dense_strides(shape, order)):
         return ()
     return 0, *_merged(shape, order, strides)
 
@@ -182,17 +183,4 @@ def _alike(shape: Sequence[int], strides: Strides, others: Strides) -> bool:
 
 def _merged(shape: Sequence[int], order: Sequence[int], strides: Strides) -> list[int]:
     """Stride, size, ..., stride of the axes in `order`, from the inside out, with those that lie end to end as one."""
-    axes: list[int] = []
-    for axis in reversed(order):
-        if axes and strides[axis] == axes[-2] * axes[-1]:
-            axes[-1] *= shape[axis]
-        elif shape[axis] != 1:
-            axes += strides[axis], shape[axis]
-    return axes[:-1] or [0]
-
-
-def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> Strides:
-    strides, stride = [0] * len(shape), 1
-    for axis in reversed(order):
-        strides[axis], stride = stride, stride * shape[axis]
-    return tuple(strides)
+    return [n for size, stride in merged_axes(shape, order, strides) for n in (stride, size)][:-1] or [0]
