@@ -1,15 +1,18 @@
 """What every reader returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from myna.data.annotations import Boxes, Drawing, Size
 from myna.data.scheme import MaskScheme
 
 Split = Literal["train", "validation", "test"]
-Task = Literal["classify", "detect", "segment"]
+Task = Literal["classify", "detect", "segment", "regress"]
 
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train",
@@ -35,12 +38,32 @@ class Example:
     boxes: Boxes | None = None
     mask: Path | None = None
     turn: int = 1  # The EXIF orientation that makes the drawing or the mask upright.
+    value: float = math.nan  # The label as a number, for regression.
+    row: int = -1  # Into Dataset.cells, if the example is a row of a table.
+    twin: int = -1  # Examples that are the same or nearly so share a number from 0 up.
+
+    @property
+    def key(self) -> str | int:
+        """What results call it."""
+        return (
+            int(self.name)
+            if self.row >= 0 and self.name.isdecimal() and str(int(self.name)) == self.name
+            else self.name
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
     name: str
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A feature in a table."""
+
+    name: str
+    kind: Literal["number", "date", "text"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +79,13 @@ class Dataset:
     category_ids: dict[str, int] = field(default_factory=dict)  # The user's COCO ids.
     repairs: tuple[Skipped, ...] = ()  # One entry for each repair to a photo that is still used.
     notes: tuple[str, ...] = ()  # What the reader decided, for the user.
+    columns: tuple[Column, ...] = ()
+    # Rows × columns of float64, for a table. A date is in days, a text is a hash of itself, and a gap is NaN.
+    cells: np.ndarray | None = field(default=None, compare=False)
+
+    @property
+    def unit(self) -> str:
+        return "photo" if self.cells is None else "row"
 
     def skip(self, reason: Callable[[Example], str | None]) -> "Dataset":
         """Move each example for which there is a reason to the skipped list."""
