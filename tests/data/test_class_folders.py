@@ -3,7 +3,8 @@ import unicodedata
 import pytest
 
 from myna import InputError
-from myna.data.read import exclude, read_dataset
+from myna.data.exclusion import exclude
+from myna.data.read import read_dataset
 
 
 def test_clutter_and_runs_are_never_classes(data, photos):

@@ -11,7 +11,7 @@ from myna.api.findings import say_contents, say_skipped
 from myna.api.load import model_of
 from myna.api.model import Model, PathLike
 from myna.console import say, silenced
-from myna.data import read
+from myna.data import exclusion, read
 from myna.data.dataset import Dataset
 from myna.data.images import Preprocessing
 from myna.data.photos import Survey, read_pixels, survey
@@ -53,7 +53,7 @@ def train(
         dataset = read.read_dataset(Path(data), **reading)
         settings = settings.for_task(dataset.task)
         if exclude is not None:
-            dataset = read.exclude(dataset, Path(exclude))
+            dataset = exclusion.exclude(dataset, Path(exclude))
         dataset, found = survey(dataset)
         if dataset.task == "classify":
             check_labels(dataset, settings)

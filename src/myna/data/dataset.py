@@ -77,7 +77,7 @@ class Dataset:
     names: tuple[str, ...] = ()  # The classes of boxes or masks, in all splits.
     scheme: MaskScheme | None = None
     category_ids: dict[str, int] = field(default_factory=dict)  # The user's COCO ids.
-    repairs: tuple[Skipped, ...] = ()  # One entry for each repair to a photo that is still used.
+    repairs: tuple[Skipped, ...] = ()  # One entry for each repair to an example that is still used.
     notes: tuple[str, ...] = ()  # What the reader decided, for the user.
     columns: tuple[Column, ...] = ()
     # Rows × columns of float64, for a table. A date is in days, a text is a hash of itself, and a gap is NaN.

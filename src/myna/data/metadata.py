@@ -6,7 +6,9 @@ from pathlib import Path
 from myna.console import some
 from myna.data.dataset import SPLIT_NAMES, Dataset, Example, Skipped, Split
 from myna.data.files import clean_name, is_photo
-from myna.data.tables import Table, column_key, read_table
+from myna.data.header import column_key
+from myna.data.tables import Table, read_table
+from myna.data.targets import read_targets
 from myna.errors import InputError
 
 
@@ -17,26 +19,30 @@ def find_metadata(root: Path, files: list[Path]) -> list[Path]:
     ]
 
 
-def read_metadata(root: Path, files: list[Path], tables: list[Path], target: str | None, group: str | None) -> Dataset:
+def read_metadata(
+    root: Path, files: list[Path], paths: list[Path], target: str | None, group: str | None, asked: str | None
+) -> Dataset:
     on_disk = {clean_name(path.relative_to(root).as_posix()): path for path in files}
+    tables = [read_table(path, ["file_name"]) for path in paths]
+    target = target or _choose_target(tables[0], group)
+    task, targets = read_targets(tables, target, asked)
     examples: list[Example] = []
-    for path in tables:
-        table = read_table(path, ["file_name"])
-        target = target or _choose_target(table, group)
+    for table, (labels, values) in zip(tables, targets, strict=True):
         cells = table.values("file_name")
-        names = [Path(os.path.relpath(path.parent / cell.replace("\\", "/"), root)).as_posix() for cell in cells]
+        if "" in cells:
+            raise InputError(f"{table.where(cells.index(''))}: file_name is empty.")
+        folder = table.path.parent
+        names = [Path(os.path.relpath(folder / cell.replace("\\", "/"), root)).as_posix() for cell in cells]
         groups = table.values(group) if group else [""] * len(names)
-        rows = zip(table.rows, cells, names, table.values(target), _splits(table, names), groups, strict=True)
-        for line, cell, name, label, split, member_of in rows:
-            if not cell:
-                raise InputError(f"{path}, line {line}: file_name is empty.")
-            examples.append(Example(on_disk.get(name, root / name), name, label, split, member_of))
+        rows = zip(names, labels, values, table.splits() or _folder_splits(names), groups, strict=True)
+        for name, label, value, split, member_of in rows:
+            examples.append(Example(on_disk.get(name, root / name), name, label, split, member_of, value=value))
     listed = {example.name for example in examples}
     unlisted = [name for name, path in on_disk.items() if is_photo(path) and name not in listed]
     skipped = tuple(Skipped(name, "not in metadata.csv") for name in unlisted)
     # The order of the rows must not change the folds.
     examples.sort(key=lambda example: (example.name, example.label))
-    dataset = Dataset(root, f"metadata.csv, column '{target}'", tuple(examples), skipped, target)
+    dataset = Dataset(root, f"metadata.csv, column '{target}'", tuple(examples), skipped, target, task)
     return dataset.skip(lambda example: None if example.label else "no label")
 
 
@@ -52,14 +58,8 @@ def _choose_target(table: Table, group: str | None) -> str:
     raise InputError(f"{table.path}: say which column holds the labels with --target: {some(candidates, 20)}.")
 
 
-def _splits(table: Table, names: list[str]) -> list[Split]:
-    if table.find("split"):
-        values = table.values("split")
-        for line, value in zip(table.rows, values, strict=True):
-            if value.casefold() not in SPLIT_NAMES:
-                raise InputError(f"{table.path}, line {line}: the split '{value}' is not train, validation or test.")
-    else:
-        values = [name.split("/")[0] for name in names]
-        if not all(value.casefold() in SPLIT_NAMES for value in values):
-            values = ["train"] * len(names)
-    return [SPLIT_NAMES[value.casefold()] for value in values]
+def _folder_splits(names: list[str]) -> list[Split]:
+    folders = [name.split("/")[0].casefold() for name in names]
+    if all(folder in SPLIT_NAMES for folder in folders):
+        return [SPLIT_NAMES[folder] for folder in folders]
+    return ["train"] * len(names)

@@ -1,0 +1,48 @@
+"""Leaving out the photos or rows that the user lists in a table."""
+
+from pathlib import Path
+
+from myna.console import count, say, some
+from myna.data.dataset import Dataset
+from myna.data.files import clean_name
+from myna.data.tables import Table, as_text, read_table
+from myna.errors import InputError
+
+# Spreadsheets rewrite true and false in their own language.
+_TRUE = {"true", "1", "yes", "y", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
+_FALSE = {"false", "0", "no", "n", "", "falsch", "faux", "falso", "onwaar"}
+
+
+def exclude(dataset: Dataset, path: Path) -> Dataset:
+    """Skip the inputs that a table lists: by their names in the data, or photos by their paths."""
+    table = read_table(path, ["input", "file_name"])
+    cells = table.values(table.find("input", "file_name") or "input")
+    known: dict[str, str] = {}
+    for example in dataset.examples:
+        name = clean_name(example.name)
+        known[name] = known[as_text(name)] = example.name
+        if example.row < 0:
+            known[clean_name(str(example.path.absolute()))] = example.name
+    found = {
+        cell: known.get(cell.replace("\\", "/")) or known.get(str(Path(cell).absolute())) for cell in cells if cell
+    }
+    unknown = [cell for cell, name in found.items() if name is None]
+    if unknown and len(unknown) == len(found):
+        raise InputError(f"{path} names no {dataset.unit} of {dataset.root}: {some(unknown, 3)}.")
+    if unknown:
+        say(f"{path} names {count(len(unknown), 'input')} not found in the data: {some(unknown, 3)}.")
+    names = set(found.values()) - {None}
+    # A whole suspects.csv ranks every example, and nobody means to leave them all out.
+    if table.find("flagged") and 2 * len(names) > len(dataset.examples):
+        names = {found.get(cell) for cell, flag in zip(cells, _flags(table), strict=True) if flag} - {None}
+        flagged = count(len(names), f"flagged {dataset.unit}")
+        say(f"{path} lists most of the data, so Myna leaves out only the {flagged}.")
+    return dataset.skip(lambda example: "left out by --exclude" if example.name in names else None)
+
+
+def _flags(table: Table) -> list[bool]:
+    cells = table.values("flagged")
+    for row, cell in enumerate(cells):
+        if cell.casefold() not in _TRUE and cell.casefold() not in _FALSE:
+            raise InputError(f"{table.where(row)}: flagged is '{cell}', not true or false.")
+    return [cell.casefold() in _TRUE for cell in cells]
