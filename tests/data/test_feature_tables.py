@@ -53,6 +53,7 @@ def test_every_way_of_saving_gives_the_clean_result(write, text):
     [
         (["1,234", "5,5"], "number", [1.234, 5.5]),
         (["1,234", "7"], "number", [1234, 7]),  # The target shows that the decimal mark is a point.
+        (["１．５", "2.5-", "007"], "number", [1.5, -2.5, 7]),
         (["12%", "NA", "?", "inf", "#N/A"], "number", [12, *[np.nan] * 4]),
         (["01/02/1970", "13/01/1970"], "date", [31, 12]),
         (["1970-01-02T12:00:00Z", "Jan 5, 1970", "03.01.1970"], "date", [1.5, 4, 2]),
@@ -84,6 +85,7 @@ def test_a_stray_word_is_a_listed_gap(write):
         ("a,b\n1,2\n", "--target: a, b"),
         ("1.5,a\n2.5,b\n", "no header"),
         ("x,y\n", "no rows"),
+        ("x,y\n1,\n2,\n", "'y' .* is empty"),
     ],
 )
 def test_refusals(write, text, message):

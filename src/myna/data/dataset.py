@@ -89,11 +89,12 @@ class Dataset:
 
     def skip(self, reason: Callable[[Example], str | None]) -> "Dataset":
         """Move each example for which there is a reason to the skipped list."""
-        judged = [(example, reason(example)) for example in self.examples]
+        reasons = list(map(reason, self.examples))
         return replace(
             self,
-            examples=tuple(example for example, why in judged if not why),
-            skipped=self.skipped + tuple(Skipped(example.name, why) for example, why in judged if why),
+            examples=tuple(e for e, why in zip(self.examples, reasons, strict=True) if not why),
+            skipped=self.skipped
+            + tuple(Skipped(e.name, why) for e, why in zip(self.examples, reasons, strict=True) if why),
         )
 
     def only(self, *splits: Split) -> "Dataset":

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from myna.errors import InputError
 _GAP_WORDS = {"", "na", "n/a", "n.a.", "<na>", "null", "none", "nan", "nat", "?", ".", "-", "--", "–", "—", "\\n"}
 _GAP_WORDS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _USUAL_GAPS = dict.fromkeys(_GAP_WORDS | {word.upper() for word in _GAP_WORDS}, "nan")
-_SIGNS = str.maketrans("−–’\u202f\u2009", "--'  ")
+_SIGNS = str.maketrans("−–’", "--'")
 _UNIT = re.compile(r" ?(%|(?:US|R|A|C)?\$|[€£¥₹₩₽₺฿]|USD|EUR|GBP|CHF) ?")
 _PADDED = re.compile(r"\x000\d+\0")
 _STYLES = {
@@ -52,8 +53,9 @@ def is_gap(cell: str) -> bool:
 
 
 def has_codes(cells: list[str]) -> bool:
-    """Leading zeros, as in 007, mark names."""
-    return bool(_PADDED.search("\0".join(["", *cells, ""])))
+    """Leading zeros, as in 007, mark names, unless the column has fractions."""
+    text = "\0".join(["", *cells, ""])
+    return "." not in text and "," not in text and bool(_PADDED.search(text))
 
 
 def by_spelling(cells: list[str], known: dict[str, float], problem: str = "") -> Parsed:
@@ -98,9 +100,8 @@ def _plain(cells: list[str], small: bool) -> np.ndarray | None:
     if "_" in text or len(marks) > 1:
         return None
     bare = text.replace(",", ".").split("\0") if "," in text else cells
-    try:
-        values = np.array(list(map(_USUAL_GAPS.get, bare, bare)), np.float64)
-    except ValueError:
+    values = _floats(bare)
+    if values is None and (values := _floats(map(_USUAL_GAPS.get, bare, bare))) is None:
         return None
     if marks and not small and not any(len(_readings(cell)) == 1 for cell in cells if marks[0] in cell):
         return None
@@ -108,11 +109,20 @@ def _plain(cells: list[str], small: bool) -> np.ndarray | None:
     return values
 
 
+def _floats(cells: Iterable[str]) -> np.ndarray | None:
+    try:
+        return np.fromiter(map(float, cells), np.float64)
+    except ValueError:
+        return None
+
+
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it allows."""
-    text = _UNIT.sub("", cell.translate(_SIGNS), count=1).removeprefix("'")
+    text = _UNIT.sub("", unicodedata.normalize("NFKC", cell).translate(_SIGNS), count=1).removeprefix("'")
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
+    elif text.endswith("-") and not text.endswith((".-", ",-")):
+        text = "-" + text[:-1]
     found = {}
     for mark, style in _STYLES.items():
         if style.fullmatch(text):

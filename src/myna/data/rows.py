@@ -47,6 +47,8 @@ def read_features(
     ]
     tables = [table for table, _ in labelled]
     task, targets = read_targets(tables, target, asked)
+    if not any(any(labels) for labels, _ in targets):
+        raise InputError(f"The column '{target}' of {tables[0].path} is empty.")
 
     parts: list[Dataset] = []
     for (table, prefix), answers in zip(labelled, targets, strict=True):
@@ -119,13 +121,13 @@ def _ends_in_totals(table: Table, target: str) -> bool:
 def _cells(
     table: Table, prefix: str, features: Iterable[Feature], width: int
 ) -> tuple[np.ndarray, tuple[Skipped, ...]]:
-    cells = np.empty((len(table), width))
+    cells = np.empty((width, len(table)))
     repairs = []
     for i, (column, parsed) in enumerate(features):
-        cells[:, i] = parsed.values + 0.0  # Turns -0 into 0, for the digest.
+        cells[i] = parsed.values + 0.0  # Turns -0 into 0, for the digest.
         reason = f"a word in '{column.name}' is read as a gap"
         repairs += [Skipped(f"{prefix}{row}", reason) for row in parsed.words]
-    return cells, tuple(repairs)
+    return np.ascontiguousarray(cells.T), tuple(repairs)
 
 
 def _digests(cells: np.ndarray) -> list[bytes]:

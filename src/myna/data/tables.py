@@ -100,7 +100,10 @@ def read_table(path: Path, keys: Sequence[str] = (), required: bool = True) -> T
             if keys and required:
                 raise InputError(f"{path} has no header with a column '{keys[0]}'. {advice}")
             if looks_like_data(columns):
-                raise InputError(f"{path} has no header. Add a line with a name for each column. {advice}")
+                raise InputError(
+                    f"{path} has no header as wide as its rows. Give each column a name, and put quotes around values "
+                    f"that hold the separator. {advice}"
+                )
         lines = array("q")
         chunks: list[list[str]] = [[] for _ in columns]
         rows = _rows(path, file, columns, delimiter, above, lines)
