@@ -71,7 +71,7 @@ def test_any_figure_may_be_missing(tmp_path, task):
 )
 def test_the_verdict(tmp_path, changes, words):
     dataset, metrics, findings = case("classify", tmp_path, count=4)
-    assert words in render(dataset, metrics | changes, findings, thumbnails=False)
+    assert words in re.sub("<.*?>", "", render(dataset, metrics | changes, findings, thumbnails=False))
 
 
 def test_galleries_choose_and_mark(tmp_path):
@@ -86,9 +86,9 @@ def test_galleries_choose_and_mark(tmp_path):
 def test_an_audit_of_predictions_leads_with_the_labels(tmp_path):
     dataset, _, findings = case("classify", tmp_path)
     page = render(dataset, {"task": "classify", "unit": "row", "split": None}, findings, audit=True)
-    assert list(sections(page)) == ["suspects", "duplicates", "data"]
+    assert list(sections(page)) == ["suspects", "mistakes", "duplicates", "data"]
     assert "<img" not in page
-    assert "myna predict" not in page
+    assert "Try it" not in page
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -38,8 +38,8 @@ def _about_the_score(subject: Subject) -> Iterator[Point]:
     if seen := subject.get("seen_in_training"):
         rest = (subject.get("without_seen") or {}).get(subject.words.key)
         yield Point(
-            "The score is partly from memory",
-            f"The same or nearly the same as a training {unit}: {amount(seen, f'scored {unit}')}. "
+            "The score may come partly from memory",
+            f"The training data has a copy or near copy of {amount(seen, f'scored {unit}')}. "
             + (
                 f"Nothing is left to score without them, so the score says nothing about new {unit}s."
                 if rest is None
@@ -78,8 +78,9 @@ def steps(subject: Subject) -> Iterator[Point]:
     if subject.suspects:
         yield Point(
             f"Check {amount(len(subject.suspects), 'suspect label')}",
-            "Open suspects.csv and correct the wrong labels in your data. Or keep only their rows, and leave them out:",
-            "myna train DATA --out NEW_RUN --exclude RUN/suspects.csv",
+            "Go through suspects.csv and correct the wrong labels in your data. "
+            "Or cut that file down to the wrong ones, and train without them:",
+            f"myna train DATA --out NEW_RUN --exclude {'AUDIT' if subject.audit else 'RUN'}/suspects.csv",
         )
     if subject.get("seen_in_training") or (subject.audit and subject.findings.duplicates):
         yield Point("Remove the copies", f"Keep each {unit} in one split and under one label.")
@@ -91,7 +92,7 @@ def _to_a_better_model(subject: Subject, mark: str | None) -> Iterator[Point]:
     unit, training = subject.unit, subject.training
     if subject.dense or training.get("whole_network"):
         yield Point(
-            "Check all the labels", f"This run judged no {unit} that it learned from.", "myna audit DATA --out AUDIT"
+            "Check all the labels", f"This run checked only {unit}s that it held out.", "myna audit DATA --out AUDIT"
         )
     if mark is None or (subject.scored or _FEW) < _FEW:
         yield Point(f"Add {unit}s", f"A steady score needs about {_FEW} that the model has not learned from.")
@@ -104,7 +105,7 @@ def _to_a_better_model(subject: Subject, mark: str | None) -> Iterator[Point]:
     if weak := [f"{short(name)} ({percent(score)})" for name, score in measured[:3] if score < limit]:
         yield Point(f"Add {unit}s of the weakest classes", f"{some(weak)}.")
     tuned = training.get("finetune") or training.get("whole_network")
-    if mark not in (None, STRONG) and unit == "photo" and not subject.dense and not tuned:
+    if mark not in (None, STRONG) and unit == "photo" and not tuned:
         yield Point(
             "Train the whole network",
             "It takes longer, and helps most when the photos are unlike everyday ones.",

@@ -79,7 +79,7 @@ class Chart:
         y: Axis,
         lines: Mapping[str, np.ndarray] | None = None,
         dots: np.ndarray | None = None,
-        radii: ArrayLike = 2.2,
+        radii: np.ndarray | float = 2.2,
         diagonal: bool = False,
     ) -> None:
         self.title, self.x, self.y, self.diagonal = short(title), x, y, diagonal

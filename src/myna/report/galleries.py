@@ -49,7 +49,8 @@ class Gallery:
 
 def galleries(subject: Subject, painter: Painter | None) -> list[Gallery]:
     """Without a painter, no card gets a picture."""
-    found = [_mistakes(subject), _suspects(subject), _duplicates(subject)]
+    ranked = [_mistakes(subject), _suspects(subject)]
+    found = [*(reversed(ranked) if subject.audit else ranked), _duplicates(subject)]
     if painter:
         found.append(_sights(subject, {card.example.name for gallery in found for card in gallery.cards}))
         cards = [card for gallery in found for card in gallery.cards]
@@ -70,14 +71,17 @@ def _card(subject: Subject, verdict: Verdict) -> Card:
 
 
 def _mistakes(subject: Subject) -> Gallery:
-    verdicts = iter(subject.judged_when_scored if subject.split and not subject.audit else ())
+    verdicts = iter(subject.judged_when_scored if subject.split else ())
+    title, text = "Worst mistakes", f"The {subject.split} {subject.unit}s whose labels surprise the model most."
+    if subject.audit:
+        verdicts = (verdict for verdict in subject.findings.verdicts if not verdict.flagged)
+        title, text = "Worth a look", "The most surprising labels that are not flagged."
     if subject.task == "classify":
         verdicts = (verdict for verdict in verdicts if verdict.label != verdict.suggested)
     elif subject.task == "detect":
         verdicts = (verdict for verdict in verdicts if verdict.problem)
     cards = [_card(subject, verdict) for verdict in islice(verdicts, GALLERY // 2 if subject.dense else GALLERY)]
-    text = f"The {subject.split} {subject.unit}s whose labels surprise the model most."
-    return Gallery("mistakes", "Worst mistakes", text, cards)
+    return Gallery("mistakes", title, text, cards)
 
 
 def _suspects(subject: Subject) -> Gallery:
@@ -88,8 +92,8 @@ def _suspects(subject: Subject) -> Gallery:
 
 
 def _duplicates(subject: Subject) -> Gallery:
-    def label(example: Example) -> str:
-        return answer(example.value) if subject.task == "regress" else example.label
+    def label(example: Example) -> str | float:
+        return example.value if subject.task == "regress" else example.label
 
     marked = []
     for members in subject.findings.duplicates:

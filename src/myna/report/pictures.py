@@ -67,7 +67,7 @@ class Painter:
             return None
         if sight and (sight.true_mask is not None or sight.found_mask is not None):
             return self._masks(pixels, size, sight)
-        source, around = _embed(pixels), _outline(spot, scale) if spot else ""
+        source, around = _embed(pixels), _outline(spot, scale, margin=7) if spot else ""
         if not sight:
             return Picture([Panel(source, size, spot=around)])
         key: dict[str, str] = {}
@@ -95,15 +95,16 @@ class Painter:
 
     def _masks(self, pixels: np.ndarray, size: Size, sight: Sight) -> Picture:
         panels, areas = [], np.zeros(len(self._classes), int)
-        # The last entry stands for pixels without a class, which stay as they are, like the background.
+        # The last entry stands for pixels without a class, which stay grey, like the background.
         tinted = np.array([name != BACKGROUND for name in self._classes] + [False])
         colours = np.array([class_colour(i) for i in range(len(tinted))], np.uint8)
+        grey = np.asarray(Image.fromarray(pixels).convert("L"))[..., None]  # Its own colours would falsify the key.
         for caption, mask in (("Labels", sight.true_mask), ("Model", sight.found_mask)):
             if mask is not None:
                 indices = np.asarray(Image.fromarray(mask.astype(np.int32)).resize(size, Image.Resampling.NEAREST))
                 indices = np.where((indices < 0) | (indices > len(areas)), len(areas), indices)
                 areas += np.bincount(indices.ravel(), minlength=len(tinted))[:-1]
-                blend = np.where(tinted[indices, None], pixels // 2 + colours[indices] // 2, pixels)
+                blend = np.where(tinted[indices, None], grey // 2 + colours[indices] // 2, grey)
                 panels.append(Panel(_embed(blend), size, caption))
         largest = np.argsort(-areas * tinted[:-1], kind="stable")[:_MOST_KEYS]
         names = [self._classes[i] for i in largest if areas[i] and tinted[i]]
@@ -113,9 +114,9 @@ class Painter:
         return "#{:02x}{:02x}{:02x}".format(*class_colour(self._numbers.get(name, zlib.crc32(ascii(name).encode()))))
 
 
-def _outline(xyxy: Sequence[float], scale: float) -> str:
+def _outline(xyxy: Sequence[float], scale: float, margin: int = 0) -> str:
     left, top, right, bottom = (round(edge * scale) for edge in xyxy)
-    return f"M{left} {top}H{right}V{bottom}H{left}z"
+    return f"M{left - margin} {top - margin}H{right + margin}V{bottom + margin}H{left - margin}z"
 
 
 def _embed(pixels: np.ndarray) -> str:

@@ -31,9 +31,10 @@ def finetuning(subject: Subject) -> str:
     trial = subject.training.get("finetune") or {}
     if trial.get("frozen") is None or trial.get("finetuned") is None:
         return ""
+    before, after, kept = number(trial["frozen"]), number(trial["finetuned"]), trial.get("kept")
     return (
-        f"Fine-tuning went from {number(trial['frozen'])} to {number(trial['finetuned'])} {trial.get('measure') or ''}".strip()
-        + f", so Myna kept the {'fine-tuned' if trial.get('kept') else 'frozen'} model."
+        f"Held-out {trial.get('measure') or 'score'}: {before} frozen and {after} fine-tuned, "
+        f"so Myna kept the {'fine-tuned' if kept else 'frozen'} model."
     )
 
 

@@ -29,11 +29,11 @@ _WORDS = {
         "Confidence", "Accuracy", "accuracy", "accuracy", "Accuracy",
     ),
     "detect": Words(
-        "detector", "map50", "mAP50", "The model finds objects with an mAP50 of {}",
+        "detector", "map50", "mAP50", "The detector scores {} mAP50",
         "Score", "Boxes that are right", "precision", "map50", "mAP50", "box",
     ),
     "segment": Words(
-        "segmenter", "miou", "Mean IoU", "The model's regions overlap the true ones by {}",
+        "segmenter", "miou", "Mean IoU", "The masks overlap the true ones by {}",
         "Confidence", "Pixel accuracy", "accuracy", "iou", "IoU", "pixel",
     ),
     "regress": Words(
