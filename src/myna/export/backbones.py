@@ -1,0 +1,73 @@
+"""A backbone in the graph. It is the one part that others wrote, so its trace is checked."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from myna.errors import InputError
+from myna.export.graph import Graph, Value, trace
+from myna.models.backbone import Backbone
+from myna.models.networks import normalise, to_network
+from myna.models.patches import _TAPS, STEPS_PER_STD, _spread
+from myna.models.vit_graph import _session
+
+_MOST_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.
+
+
+def photo_features(graph: Graph, backbone: Backbone, square: Value) -> Value:
+    """One vector for a photo at the backbone's own size, as `Encoder` gives it."""
+    network = to_network(backbone)
+
+    def features(pixels: Tensor) -> Tensor:
+        return network(normalise(pixels[None], backbone.spec)).flatten()
+
+    return _insert(graph, backbone, features, square, None)
+
+
+def patch_features(graph: Graph, backbone: Backbone, patch: int, window: Value) -> Value:
+    """Rows × columns × features, as `PatchEncoder` gives them for one window."""
+    network: Any = to_network(backbone)
+    indices = _spread(len(network.blocks)) if "pos_embed" in backbone.weights else None
+
+    def features(pixels: Tensor) -> Tensor:
+        grid = pixels.shape[0] // patch, pixels.shape[1] // patch
+        photo = normalise(pixels[None], backbone.spec)
+        maps = network.forward_intermediates(photo, indices=indices, intermediates_only=True)[-_TAPS:]
+        stages = (F.adaptive_avg_pool2d(stage, grid)[0].permute(1, 2, 0) for stage in maps)
+        return torch.cat([_standardised(stage) for stage in stages], -1) * STEPS_PER_STD
+
+    # Odd sides in other proportions than the example's show up any size that the trace has kept.
+    exact = _insert(graph, backbone, features, window, (9 * patch, 5 * patch))
+    return graph.call(lambda x: x.round().clamp(-127, 127).to(torch.int8), exact)[0]
+
+
+def _standardised(x: Tensor) -> Tensor:
+    centred = x - x.mean(-1, keepdim=True)
+    return centred / ((centred * centred).mean(-1, keepdim=True) + 1e-6).sqrt()
+
+
+def _insert(
+    graph: Graph,
+    backbone: Backbone,
+    function: Callable[[Tensor], Tensor],
+    pixels: Value,
+    other_size: tuple[int, int] | None,
+) -> Value:
+    failure = f"Cannot export the backbone {backbone.spec.name}"
+    if sum(array.nbytes for array in backbone.weights.values()) > _MOST_BYTES:
+        raise InputError(f"{failure}: its weights are over the 2 GB that one ONNX file holds.")
+    probe = np.random.default_rng(0).integers(0, 256, (*(other_size or pixels.example.shape[:2]), 3), np.uint8)
+    try:
+        model, examples = trace(function, pixels.example, any_size=other_size is not None)
+        (found,) = _session(model, careful=False).run(None, {"in0": probe})
+        expected = function(torch.tensor(probe)).numpy()
+    except Exception as error:  # The tracer, the converter and the runtime each have their own types.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise InputError(f"{failure}. Train with another --backbone. The cause: {cause}") from error
+    if found.shape != expected.shape or not np.linalg.norm(found - expected) <= 1e-2 * np.linalg.norm(expected):
+        raise InputError(f"{failure}: in ONNX it gives other features. Train with another --backbone.")
+    return graph.insert(model, examples, pixels)[0]
