@@ -1,6 +1,5 @@
 """Boxes and masks drawn on a photo, for people to look at."""
 
-import colorsys
 import functools
 import threading
 import zlib
@@ -13,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from myna.console import printable
 from myna.data.annotations import Size
 from myna.data.scheme import BACKGROUND, MaskScheme, channels
+from myna.report.pictures import class_colour
 
 Colour = tuple[int, int, int]
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -25,14 +25,6 @@ _one_writer = threading.Lock()  # FreeType's faces must not be used by two threa
 def picture_size(size: Size) -> Size:
     scale = min(max(max(size), _SIDES[0]), _SIDES[1]) / max(size)
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-
-def class_colour(number: int) -> Colour:
-    """Steps of the golden ratio keep neighbours' hues far apart. Hues 8 or 13 steps apart differ in shade."""
-    red, green, blue = colorsys.hsv_to_rgb(
-        number * 0.618034 % 1, *((0.9, 1.0), (0.9, 0.6), (0.4, 1.0))[number // 5 % 3]
-    )
-    return round(255 * red), round(255 * green), round(255 * blue)
 
 
 def draw_boxes(photo: Image.Image, size: Size, boxes: Sequence[dict[str, Any]], classes: Sequence[str]) -> None:

@@ -18,10 +18,10 @@ def load(run: PathLike, *, device: str = "auto", quiet: bool = False) -> Model:
 
 def model_of(run: Run, device: str, quiet: bool) -> Model:
     task = run.task.description["task"]
-    if task == "classify":
-        from myna.api.classifying import ClassifyingModel
+    if task in ("classify", "regress"):
+        from myna.api.answering import ClassifyingModel, RegressingModel
 
-        return ClassifyingModel(run, device, quiet)
+        return (ClassifyingModel if task == "classify" else RegressingModel)(run, device, quiet)
 
     from myna.api.locating import DetectingModel, SegmentingModel  # Only these need torch.
 

@@ -30,6 +30,7 @@ class _LocatingModel(Model, Generic[Kind]):
         self._model = self._kind.from_bundle(run.task)
         self._model.head.to(self._device)
         self._deep_range = run.task.description["preprocessing"]["deep_range"]
+        assert run.backbone
         self._embedder = ViewEmbedder(PatchEncoder(run.backbone, self._device), self._deep_range)
 
     def _answers(
@@ -48,7 +49,8 @@ class _LocatingModel(Model, Generic[Kind]):
                 f"The classes of {dataset.root} are {some(dataset.classes)}, but the model's are {some(self.classes)}."
             )
         problems: dict[str, str] = {}
-        result = self._model.evaluate(dataset, self._model.outputs(dataset.examples, self._embedder, problems))
+        outputs = self._model.outputs(dataset.examples, self._embedder, problems)
+        result = self._model.evaluate(dataset, self._model.compare_all(dataset, outputs))
         return dataset.skip(lambda example: problems.get(example.name)), result
 
 

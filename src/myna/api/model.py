@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from myna.api.findings import say_contents, say_skipped
+from myna.api.messages import say_contents, say_notes, say_skipped
+from myna.api.output_files import replacing
 from myna.console import silenced, some
-from myna.data.dataset import Dataset
+from myna.data.dataset import Column, Dataset
 from myna.data.photos import survey
-from myna.data.read import read_dataset, read_inputs
+from myna.data.read import read_dataset, read_inputs, read_rows
 from myna.errors import InputError
 from myna.models.encoder import choose_device
 from myna.models.run import Run
@@ -26,6 +27,7 @@ class Model(ABC):
     def __init__(self, run: Run, device: str, quiet: bool) -> None:
         self._run, self._quiet = run, quiet
         self._device = device if device == "auto" else choose_device(device)
+        self._columns = tuple(Column(**column) for column in run.task.description.get("columns", ()))
 
     @property
     def task(self) -> str:
@@ -43,9 +45,9 @@ class Model(ABC):
     def predict(
         self, inputs: PathLike | Iterable[PathLike], out: PathLike | None = None, *, min_score: float | None = None
     ) -> list[dict[str, Any]]:
-        """One dict for each photo, in order, with the keys of `myna predict --json`.
+        """One dict for each photo or row, in order, with the keys of `myna predict --json`.
 
-        `out` is a CSV file for a classifier, and a folder for boxes and masks. A segmenter needs it.
+        `out` is a CSV file for a classifier or a regressor, and a folder for boxes and masks. A segmenter needs it.
         An unreadable photo in a folder is skipped with a message. One that was named is an error.
         """
         if min_score is not None and self.task != "detect":
@@ -63,10 +65,11 @@ class Model(ABC):
                     raise InputError(f"Cannot read {entry.name}: {entry.reason}.")
 
         with silenced(self._quiet):
-            photos, _ = survey(read_inputs(paths))
-            check(photos)
-            photos, predictions = self._predict(photos, check, None if out is None else Path(out), min_score)
-            say_skipped(photos.skipped)
+            given = read_rows(paths, self._columns) if self._columns else survey(read_inputs(paths))[0]
+            check(given)
+            say_notes(given)
+            given, predictions = self._predict(given, check, None if out is None else Path(out), min_score)
+            say_skipped(given)
         return predictions
 
     def evaluate(self, data: PathLike, *, target: str | None = None, unlabelled: str | None = None) -> dict[str, Any]:
@@ -74,17 +77,48 @@ class Model(ABC):
         with silenced(self._quiet):
             dataset = read_dataset(Path(data), target, unlabelled=unlabelled, **self._reading())
             split = dataset.scored_split
-            dataset, _ = survey(dataset.only(split or "train"))
+            dataset = dataset.only(split or "train")
+            dataset = dataset if self._columns else survey(dataset)[0]
             say_contents(dataset)
             dataset, result = self._evaluate(dataset)
-            say_skipped(dataset.skipped)
+            say_skipped(dataset)
         if result is None:
-            raise InputError(f"{data} has no readable photo of the model's classes: {some(self.classes)}.")
-        return {"task": self.task, "split": split or "all", **result, "skipped": len(dataset.skipped)}
+            classes = f" of the model's classes: {some(self.classes)}" if self.classes else ""
+            raise InputError(f"{data} has no readable {dataset.unit}{classes}.")
+        return {
+            "task": self.task,
+            "unit": dataset.unit,
+            "split": split or "all",
+            **result,
+            "skipped": len(dataset.skipped),
+        }
+
+    def export(self, out: PathLike) -> Path:
+        """Write a model of photos as one ONNX file, and return its path. It replaces only an earlier export."""
+        path = Path(out)
+        if self._columns:
+            raise InputError("Only a model of photos can be exported, and this run's reads a table.")
+        if path.suffix.lower() != ".onnx" or path.is_dir():
+            raise InputError(f"--out {path} must be a file whose name ends in .onnx.")
+
+        from myna.export.file import is_exported, to_onnx
+
+        if path.exists() and not is_exported(path):
+            raise InputError(f"{path} exists and was not exported by Myna. Choose another --out.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as partial:
+            partial.write_bytes(to_onnx(self._run))
+        return path
 
     def _reading(self) -> dict[str, Any]:
         """How to read labels the way that training read them."""
-        return {"task": self.task, "usual_target": self._run.task.description["settings"]["target"]}
+        target = self._run.task.description["settings"]["target"]
+        return {
+            "task": self.task,
+            "usual_target": target,
+            "columns": self._columns or None,
+            "photos": not self._columns,
+        }
 
     @abstractmethod
     def _predict(

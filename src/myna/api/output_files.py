@@ -82,16 +82,16 @@ class OwnFolder:
     def _check(self, planned: Sequence[str], inputs: Sequence[Path]) -> None:
         out, advice = self._path, "Choose another --out."
         if out.suffix.lower() in (".csv", ".json") and not out.is_dir():
-            raise InputError(f"--out {out} names a file. For boxes and masks it must be a folder.")
+            raise InputError(f"--out {out} names a file. Here it must be a folder.")
         if not out.exists():
             return
         if not out.is_dir():
-            raise InputError(f"--out {out} is a file. For boxes and masks it must be a folder.")
+            raise InputError(f"--out {out} is a file. Here it must be a folder.")
         real = out.resolve()
         if inside := next((path for path in inputs if path.resolve().parent == real), None):
             raise InputError(f"--out {out} holds the input {inside}. {advice}")
         if self._list.is_symlink() or not (self._list.is_file() or all(is_clutter(p.name) for p in out.iterdir())):
-            raise InputError(f"{out} is not empty and does not hold Myna's predictions. {advice}")
+            raise InputError(f"{out} is not empty and does not hold Myna's predictions or audit. {advice}")
         own = set(self._list.read_bytes().splitlines()) if self._list.is_file() else set()
         for path in (out / name for name in planned):
             if os.path.lexists(path) and _entry(path) not in own:

@@ -1,32 +1,22 @@
-"""A training run, from the user's folder to the run folder."""
+"""A training run, from the user's data to the run folder."""
 
-import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from myna.api.findings import say_contents, say_skipped
+from myna import ranks
+from myna.api import resuming
 from myna.api.load import model_of
+from myna.api.messages import say_skipped
 from myna.api.model import Model, PathLike
+from myna.api.preparing import backbone_for, fit_task, read_data, read_source
+from myna.api.results import result_files
 from myna.console import say, silenced
-from myna.data import exclusion, read
-from myna.data.dataset import Dataset
-from myna.data.images import Preprocessing
-from myna.data.photos import Survey, read_pixels, survey
-from myna.errors import InputError
-from myna.models.backbone import Backbone, pretrained_backbone
-from myna.models.bundle import Bundle
-from myna.models.encoder import Encoder, choose_device
-from myna.models.features import embed
-from myna.models.run import Run, check_destination, write_run
-from myna.tasks.classify.labels import check_labels
+from myna.models.bundle import Bundle, key_of
+from myna.models.encoder import choose_device
+from myna.models.run import Run, check_destination, read_run, write_run
+from myna.tasks.own_loss import own_loss
 from myna.tasks.settings import Settings
-from myna.tasks.trained import Trained
-
-MOST_PIXEL_BYTES = 2 * 10**9
-_SCRATCH_SIZES = (8, 64)
 
 
 def train(
@@ -36,92 +26,55 @@ def train(
     exclude: PathLike | None = None,
     device: str = "auto",
     overwrite: bool = False,
+    resume: bool = False,
+    thumbnails: bool = True,
     quiet: bool = False,
     **options: Any,
 ) -> Model:
-    """Train on the photos in `data`, write the run folder `out`, and return the model.
+    """Train on the photos or the table in `data`, write the run folder `out`, and return the model.
 
-    `options` are those of `myna train`, with underscores: task, target, group, ignore_index, unlabelled,
-    class_weight, backbone, size, loss, epochs, batch_size, lr and seed. Bad input raises `myna.InputError`.
+    `options` are those of `myna train`, with underscores: task, target, group, ignore_index, unlabelled, class_weight,
+    backbone, size, finetune, loss, optimizer, hidden, activation, epochs, batch_size, lr and seed.
+    Bad input raises `myna.InputError`.
     """
-    if "backbone" in options:
-        options["backbone"] = os.fspath(options["backbone"])
-    settings = Settings(**options)
-    check_destination(Path(out), overwrite)
-    with silenced(quiet):
-        reading = {name: getattr(settings, name) for name in ("target", "group", "task", "ignore_index", "unlabelled")}
-        dataset = read.read_dataset(Path(data), **reading)
-        settings = settings.for_task(dataset.task)
-        if exclude is not None:
-            dataset = exclusion.exclude(dataset, Path(exclude))
-        dataset, found = survey(dataset)
-        if dataset.task == "classify":
-            check_labels(dataset, settings)
-        say_contents(dataset)
-        if dataset.learning().splits == {"train", "validation"}:
-            say("The test split gives the score, so the validation photos join the training photos.")
-        if found.deep_range:
-            say(
-                "Photos of more than 8 bits are scaled so that {:g} is black and {:g} is white.".format(
-                    *found.deep_range
-                )
-            )
-
-        fit = _train_classifier if dataset.task == "classify" else _train_locator
-        trained, preprocessing = fit(dataset, found, settings, choose_device(device))
-        say_skipped(trained.skipped)
-
+    settings, folder = Settings.of(options), Path(out)
+    with ranks.joined(device) as own_device, silenced(quiet or not ranks.is_first()):
+        saved = ranks.by_first(lambda: check_destination(folder, overwrite, resume))
+        dataset, found, settings = read_data(Path(data), settings, None if exclude is None else Path(exclude))
+        loss, backbone, own_device = own_loss(settings), backbone_for(settings), choose_device(own_device)
         # The backbone goes by its name, since a folder's path must stay out of the run.
-        settings = replace(settings, task=dataset.task, backbone=trained.backbone.spec.name, target=dataset.target)
-        recipe = {"preprocessing": preprocessing, "settings": settings.as_json()}
-        task = Bundle(trained.task.description | recipe, trained.task.arrays)
-        run = Run(trained.backbone, task, {"task": dataset.task, **trained.metrics, "repaired": len(dataset.repairs)})
-        write_run(Path(out), run, trained.skipped, dataset.repairs, overwrite)
+        recorded = replace(settings, backbone=backbone.spec.name if backbone else "none", target=dataset.target)
+        identity = resuming.identify(dataset, recorded, backbone)
+        if resume and ranks.by_first(lambda: resuming.is_finished(folder, identity, saved, overwrite)):
+            say(f"{folder} is already finished.")
+            return model_of(ranks.by_first(lambda: read_run(folder)), device, quiet)
+
+        from myna.tasks.job import Job
+
+        with resuming.checkpointing(folder, identity, saved) as checkpoints:
+            source = read_source(dataset, found, backbone, settings, own_device)
+            trained = fit_task(source, Job(settings, own_device, checkpoints, loss))
+            dataset = replace(source.dataset, skipped=trained.skipped)
+            say_skipped(dataset)
+            recipe: dict[str, Any] = {"settings": recorded.as_json(), "identity": key_of(**identity)}
+            if source.preprocessing:
+                recipe["preprocessing"] = (
+                    {"deep_range": source.deep_range} if settings.is_dense else asdict(source.preprocessing)
+                )
+            else:
+                recipe["columns"] = [asdict(column) for column in dataset.columns]
+            task = Bundle(trained.task.description | recipe, trained.task.arrays)
+            run = Run(trained.backbone, task, trained.summary(dataset))
+
+            def write() -> None:
+                classes = task.description["classes"]
+                write_run(
+                    folder,
+                    run,
+                    result_files(
+                        dataset, run.metrics, trained.verdicts, trained.sights, classes, thumbnails, source.deep_range
+                    ),
+                )
+
+            ranks.by_first(write)
     return model_of(run, device, quiet)
-
-
-# The tasks are imported late, so that bad input need not wait for torch.
-
-
-def _train_classifier(dataset: Dataset, found: Survey, settings: Settings, device: str) -> tuple[Trained, dict]:
-    from myna.tasks.classify.train import train_classifier
-
-    backbone, preprocessing, dataset, inputs = _read_inputs(dataset, found, settings, device)
-    return train_classifier(dataset, inputs, backbone, settings, device), asdict(preprocessing)
-
-
-def _train_locator(dataset: Dataset, found: Survey, settings: Settings, device: str) -> tuple[Trained, dict]:
-    from myna.models.patches import PatchEncoder
-    from myna.models.views import ViewEmbedder
-    from myna.tasks.dense.train import train_dense
-    from myna.tasks.detect.learner import DetectLearner
-    from myna.tasks.segment.learner import SegmentLearner
-
-    learner = (DetectLearner if dataset.task == "detect" else SegmentLearner)(dataset.learning(), settings)
-    encoder = PatchEncoder(pretrained_backbone(settings.backbone, None, any_size=True), device)
-    trained = train_dense(dataset, learner, ViewEmbedder(encoder, found.deep_range), settings)
-    return trained, {"deep_range": found.deep_range}
-
-
-def _read_inputs(
-    dataset: Dataset, found: Survey, settings: Settings, device: str
-) -> tuple[Backbone | None, Preprocessing, Dataset, np.ndarray]:
-    """A row for each photo that can be read: a pretrained backbone's features, or else pixels."""
-    if settings.from_scratch:
-        preprocessing = Preprocessing(_scratch_size(dataset, found, settings), 1.0, found.deep_range)
-        return None, preprocessing, *read_pixels(dataset, preprocessing)
-    backbone = pretrained_backbone(settings.backbone, settings.size)
-    encoder = Encoder(backbone, device)
-    preprocessing = Preprocessing(backbone.spec.size, backbone.spec.crop, found.deep_range)
-    say(f"Using {backbone.spec.name}, frozen, at {preprocessing.size} px in {encoder.precision} on {device}.")
-    return backbone, preprocessing, *embed(dataset, encoder, preprocessing)
-
-
-def _scratch_size(dataset: Dataset, found: Survey, settings: Settings) -> int:
-    size = settings.size or min(max(found.median_side, _SCRATCH_SIZES[0]), _SCRATCH_SIZES[1])
-    if (needed := len(dataset.examples) * size * size * 3) > MOST_PIXEL_BYTES:
-        raise InputError(
-            f"Training from scratch keeps the photos of {dataset.root} in memory: {needed / 1e9:.1f} GB at {size} px, "
-            f"over the limit of {MOST_PIXEL_BYTES / 1e9:g} GB. Pass a smaller --size."
-        )
-    return size

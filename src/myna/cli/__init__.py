@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from myna.cli.commands import cache, demo, evaluate, predict, train
+from myna.cli.commands import audit, cache, demo, evaluate, export, predict, train
 from myna.cli.info import info
 from myna.console import say
 from myna.errors import InputError
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, train, predict, evaluate, cache, info):
+for command in (demo, train, predict, evaluate, audit, export, cache, info):
     app.command()(command)
 
 

@@ -7,78 +7,71 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from myna.cli.wording import describe_predictions, describe_score, show
+from myna import ranks
+from myna.cli import options as o
+from myna.cli.wording import describe_audit, describe_predictions, describe_score, show
 from myna.console import count, say
-
-Run = Annotated[Path, Argument(metavar="RUN", help="A folder that myna train wrote.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or photos with a metadata.csv, boxes or masks.")]
-Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of metadata.csv that holds the labels.")]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in --out.")]
-Unlabelled = Annotated[
-    str | None, Option(metavar="background|skip", help="What photos with no label file are, where there are many.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
-_LOSSES = (
-    "Classes: cross-entropy, focal, mse. Boxes: giou, iou, diou, ciou, mse. Masks: dice-cross-entropy, cross-entropy, "
-    "focal, dice, jaccard, tversky, lovasz. The first of each is the default."
-)
 
 
 def train(
-    data: Data,
+    data: o.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")],
-    task: Annotated[
-        str | None, Option(metavar="classify|detect|segment", help="Needed only where the data is ambiguous.")
-    ] = None,
-    target: Target = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Photos that share a value, such as a patient, stay in one fold.")
-    ] = None,
-    ignore_index: Annotated[int | None, Option(metavar="N", help="A mask value that means unlabelled.")] = None,
-    unlabelled: Unlabelled = None,
-    class_weight: Annotated[
-        str | None, Option(metavar="balanced|NAME=W,...", help="Make some classes count for more.")
-    ] = None,
-    exclude: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Leave out the photos in its input column.")
-    ] = None,
-    backbone: Annotated[
-        str | None,
-        Option(metavar="NAME|FOLDER|none", help="A timm model, or none for a small CNN.  [default: DINOv2-S]"),
-    ] = None,
-    size: Annotated[int | None, Option(metavar="PIXELS", help="The side that photos are resized to.")] = None,
-    loss: Annotated[str | None, Option(metavar="NAME", help=_LOSSES)] = None,
-    epochs: Annotated[
-        int | None, Option(metavar="N", help="Passes over the photos. Not for a frozen classifier.")
-    ] = None,
-    batch_size: Annotated[int | None, Option(metavar="N", help="Photos or crops per step. Likewise.")] = None,
-    lr: Annotated[float | None, Option(metavar="RATE", help="The peak learning rate. Likewise.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Decides the folds and the initial weights.")] = 0,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
+    task: o.Task = None,
+    target: o.Target = None,
+    group: o.Group = None,
+    ignore_index: o.IgnoreIndex = None,
+    unlabelled: o.Unlabelled = None,
+    class_weight: o.ClassWeight = None,
+    exclude: o.Exclude = None,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    finetune: o.Finetune = False,
+    loss: o.Loss = None,
+    optimizer: o.Optimizer = None,
+    hidden: o.Hidden = None,
+    activation: o.Activation = None,
+    epochs: o.Epochs = None,
+    batch_size: o.BatchSize = None,
+    lr: o.Lr = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    no_thumbnails: o.NoThumbnails = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run in --out.")] = False,
+    overwrite: o.Overwrite = False,
+    as_json: o.AsJson = False,
 ) -> None:
-    """Train, calibrate and score a classifier, detector or segmenter.
+    """Train, calibrate and score a model, and write a report.
 
-    Example: myna train photos --out runs/first
+    \b
+    Examples:
+      myna train photos --out runs/first
+      myna train prices.csv --target price --out runs/prices
+      myna train boxes/data.yaml --finetune --out runs/boxes
     """
+    given = _given(locals())
     import myna
 
-    options: dict[str, Any] = {"task": task, "target": target, "group": group, "class_weight": class_weight}
-    options |= {"backbone": backbone, "size": size, "loss": loss, "epochs": epochs, "batch_size": batch_size, "lr": lr}
-    options |= {"ignore_index": ignore_index, "unlabelled": unlabelled}
-    given = {name: value for name, value in options.items() if value is not None}
-    model = myna.train(data, out, exclude=exclude, seed=seed, device=device, overwrite=overwrite, **given)
-    _finish_training(model.metrics, out, "PHOTO", as_json)
+    metrics = myna.train(**given).metrics
+    if not ranks.is_spare():
+        _finish_training(metrics, out, "TABLE.csv" if metrics.get("unit") == "row" else "PHOTO", as_json)
+
+
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments as its Python function takes them."""
+    given = {name: value for name, value in arguments.items() if value is not None and name != "as_json"}
+    given["thumbnails"] = not given.pop("no_thumbnails")
+    return given
 
 
 def demo(
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")] = Path("runs/demo"),
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
+    overwrite: o.Overwrite = False,
+    as_json: o.AsJson = False,
 ) -> None:
-    """Train on handwritten digits, with no download."""
+    """Train on handwritten digits, with no download.
+
+    Example: myna demo --out runs/demo
+    """
     from myna.api import demo
 
     model, digits = demo.demo(out, overwrite)
@@ -87,27 +80,31 @@ def demo(
 
 def _finish_training(metrics: dict[str, Any], out: Path, example: str, as_json: bool) -> None:
     show([json.dumps(metrics)] if as_json else describe_score(metrics))
-    if metrics["skipped"]:
-        say(f"{out / 'skipped.csv'} lists the {count(metrics['skipped'], 'skipped file')}.")
-    if metrics["repaired"]:
-        say(f"{out / 'repaired.csv'} lists the {count(metrics['repaired'], 'repair')}.")
-    command = ["myna", "predict", str(out), example, *([] if metrics["task"] == "classify" else ["--out", "found"])]
-    say(f"The run is in {out}. Try next: {shlex.join(command)}")
+    lists = {
+        "flagged": ("suspects", "suspect label"),
+        "skipped": ("skipped", "skipped input"),
+        "repaired": ("repaired", "repair"),
+    }
+    for key, (name, noun) in lists.items():
+        if metrics[key]:
+            say(f"{out / f'{name}.csv'} lists the {count(metrics[key], noun)}.")
+    command = ["myna", "predict", str(out), example, *["--out", "found"] * (metrics["task"] in ("detect", "segment"))]
+    say(f"Open {out / 'report.html'} for the report. Try next: {shlex.join(command)}")
 
 
 def predict(
-    run: Run,
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, or folders of photos.")],
+    run: o.Run,
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Photos, folders of photos, or a table.")],
     out: Annotated[
-        Path | None, Option(metavar="PATH", help="A CSV file for labels; a folder for boxes or masks.")
+        Path | None, Option(metavar="PATH", help="A CSV file for labels or numbers; a folder for boxes or masks.")
     ] = None,
     min_score: Annotated[
         float | None, Option(metavar="P", help="Leave out less likely boxes.  [default: chosen in training]")
     ] = None,
-    device: Device = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each photo.")] = False,
+    device: o.Device = "auto",
+    as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each input.")] = False,
 ) -> None:
-    """Find labels, boxes or masks in photos, and say how sure each is.
+    """Find labels, numbers, boxes or masks, and say how sure each is.
 
     Example: myna predict runs/first photo.jpg more-photos --out labels.csv
     """
@@ -122,16 +119,16 @@ def predict(
 
 
 def evaluate(
-    run: Run,
-    data: Data,
-    target: Target = None,
-    unlabelled: Unlabelled = None,
-    device: Device = "auto",
-    as_json: AsJson = False,
+    run: o.Run,
+    data: o.Data,
+    target: o.Target = None,
+    unlabelled: o.Unlabelled = None,
+    device: o.Device = "auto",
+    as_json: o.AsJson = False,
 ) -> None:
-    """Score a run on labelled photos.
+    """Score a run on labelled data.
 
-    It uses their test split, or else their validation split, or else all of them.
+    It uses the test split, or else the validation split, or else all of it.
 
     Example: myna evaluate runs/first new-photos
     """
@@ -141,8 +138,62 @@ def evaluate(
     show([json.dumps(metrics)] if as_json else describe_score(metrics))
 
 
-def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False, as_json: AsJson = False) -> None:
-    """Show where the feature cache is, and its size."""
+def audit(
+    source: Annotated[
+        Path, Argument(metavar="SOURCE", help="Data as for myna train, or a CSV file of any model's predictions.")
+    ],
+    out: Annotated[Path | None, Option(metavar="DIR", help="A folder for suspects.csv and a report.")] = None,
+    task: o.Task = None,
+    target: o.Target = None,
+    group: o.Group = None,
+    ignore_index: o.IgnoreIndex = None,
+    unlabelled: o.Unlabelled = None,
+    exclude: o.Exclude = None,
+    backbone: o.Backbone = None,
+    size: o.Size = None,
+    finetune: o.Finetune = False,
+    epochs: o.Epochs = None,
+    seed: o.Seed = 0,
+    device: o.Device = "auto",
+    no_thumbnails: o.NoThumbnails = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Find probably wrong labels, duplicates and leaks.
+
+    Predictions need a column called label, one column of probabilities for each class, and may have an id.
+
+    \b
+    Examples:
+      myna audit photos --out checked
+      myna audit predictions.csv
+    """
+    given = _given(locals())
+    import myna
+
+    result = myna.audit(**given)
+    show([json.dumps(result)] if as_json else describe_audit(result))
+    say(f"Open {out / 'report.html'} to see them." if out else "--out DIR writes the whole list and a report.")
+
+
+def export(
+    run: o.Run, out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")], as_json: o.AsJson = False
+) -> None:
+    """Write a model of photos as one ONNX file.
+
+    Example: myna export runs/first --out first.onnx
+    """
+    import myna
+
+    size = myna.load(run, device="cpu").export(out).stat().st_size
+    say(f"Wrote {out} ({size / 1e6:,.1f} MB). Its input 'image' is an upright H × W × 3 array of bytes.")
+    show([json.dumps({"file": str(out), "bytes": size})] * as_json)
+
+
+def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False, as_json: o.AsJson = False) -> None:
+    """Show where the feature cache is, and its size.
+
+    Example: myna cache --clear
+    """
     from myna.models import cache
 
     if clear:

@@ -1,49 +1,67 @@
 """Results in plain words."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from myna.console import count, printable, some
 
-_PHOTOS = {"test": "test photo", "validation": "validation photo", "held-out": "held-out photo", "all": "photo"}
+_SHOWN = 20
 
 
 def show(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
-        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.flush()
 
 
 def describe_score(metrics: dict[str, Any]) -> Iterator[str]:
-    if not metrics["photos"]:
-        yield "The model is not measured: there are too few photos to hold any out."
+    unit, split = metrics["unit"], metrics["split"]
+    if not metrics[f"{unit}s"]:
+        yield f"The model is not measured: there are too few {unit}s to hold any out."
         return
     figures, headline = _TASKS[metrics["task"]]
-    yield f"On {count(metrics['photos'], _PHOTOS[metrics['split']])}:"
+    yield f"On {count(metrics[f'{unit}s'], unit if split == 'all' else f'{split} {unit}')}:"
     yield from (f"  {title:15}{text}" for title, text in figures(metrics))
-    if absent := [name for name, result in metrics["classes"].items() if None in result.values()]:
+    if absent := [name for name, result in metrics.get("classes", {}).items() if None in result.values()]:
         yield f"  Not measured   {some(absent)}"
     if rest := metrics["without_seen"]:
-        seen = count(metrics["seen_in_training"], "photo")
-        yield f"Also in the training data: {seen}. Without those, {headline(rest)}."
+        yield f"Also in the training data: {count(metrics['seen_in_training'], unit)}. Without those, {headline(rest)}."
     elif metrics["seen_in_training"]:
-        yield "The model was trained on all of these photos, so this score says nothing about new ones."
-    if metrics["split"] == "held-out" and not metrics["training"]["grouped"]:
-        yield (
-            "Myna held these out itself and kept only identical photos together. With video frames or bursts the "
-            f"score may flatter: use a test split{', or --group' if metrics['task'] == 'classify' else ''}."
-        )
+        yield f"The model was trained on all of these {unit}s, so this score says nothing about new ones."
+    if split == "held-out" and not metrics["training"]["grouped"]:
+        related = "video frames or bursts" if unit == "photo" else "several rows from one person or place"
+        group = "" if metrics["task"] in ("detect", "segment") else ", or --group"
+        yield f"Myna held these out itself. With {related} the score may flatter: use a test split{group}."
+
+
+def _number_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    rmse, guessing, mae, width, noise, ignorance = (
+        _number(metrics[key])
+        for key in ("rmse", "guessing_rmse", "mae", "interval_width", "aleatoric_std", "epistemic_std")
+    )
+    yield "RMSE", f"{rmse}; guessing the mean gives {guessing}"
+    yield "Mean error", mae
+    yield "Log-likelihood", f"{metrics['log_likelihood']:.3f} nats per {metrics['unit']}"
+    yield "90% intervals", f"{metrics['coverage']:.1%} hold the truth; {width} wide on average"
+    yield "Doubt", f"± {noise} from noise in the data, ± {ignorance} from the model's ignorance"
+
+
+def _number(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def _label_figures(metrics: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    unit = metrics["unit"]
     yield "Accuracy", _accuracy(metrics)
-    yield "Surprise", f"{metrics['bits']:.3f} bits per photo; guessing costs {metrics['guessing_bits']:.3f}"
+    yield "Surprise", f"{metrics['bits']:.3f} bits per {unit}; guessing costs {metrics['guessing_bits']:.3f}"
     yield "Calibration", f"confidence is {100 * metrics['calibration_error']:.1f} points from accuracy, on average"
     yield "95% sets", f"{metrics['coverage']:.1%} hold the truth; {metrics['set_size']:.2f} labels on average"
-    yield "Unfamiliar", f"{metrics['unfamiliar']:.1%} of photos"
+    yield "Unfamiliar", f"{metrics['unfamiliar']:.1%} of {unit}s"
     for i, pair in enumerate(metrics["confusions"][:3]):
-        text = f"{pair['label']} taken for {pair['predicted']}: {count(pair['photos'], 'photo')}"
+        text = f"{pair['label']} taken for {pair['predicted']}: {count(pair[f'{unit}s'], unit)}"
         yield "" if i else "Most confused", text
 
 
@@ -83,6 +101,7 @@ def _weakest(metrics: dict[str, Any], key: str) -> str:
 
 _TASKS: dict[str, tuple[Any, Callable[[dict[str, Any]], str]]] = {
     "classify": (_label_figures, lambda m: f"accuracy is {_accuracy(m)} and surprise is {m['bits']:.3f} bits"),
+    "regress": (_number_figures, lambda m: f"RMSE is {_number(m['rmse'])}"),
     "detect": (_box_figures, lambda m: f"mAP50 is {_share(m['map50'])} and mAP50-95 is {_share(m['map'])}"),
     "segment": (_mask_figures, lambda m: f"mean IoU is {_share(m['miou'])}"),
 }
@@ -102,9 +121,43 @@ def describe_predictions(predictions: Iterable[dict[str, Any]]) -> Iterator[str]
                     box["label"], _chance(box["score"]), *box["xyxy"]
                 )
             continue
+        if "mean" in prediction:
+            # Enough digits for the ends of a narrow interval to differ.
+            digits = 3 + min(max(int(math.log10(abs(prediction["mean"]) / (prediction["std"] or 1) + 1)), 0), 12)
+            mean, low, high = (_number(value, digits) for value in (prediction["mean"], *prediction["interval"]))
+            yield f"{prediction['input']}: {mean} (90% interval {low} to {high})"
+            continue
         best, *others = (f"{name} {_chance(prediction['probabilities'][name])}" for name in prediction["set"])
         line = f"{prediction['input']}: {best}" + (f", or {some(others, 4)}" if others else "")
-        yield line + (" (unfamiliar: unlike the training photos)" if prediction["unfamiliar"] else "")
+        yield line + (" (unfamiliar: unlike the training data)" if prediction["unfamiliar"] else "")
+
+
+def describe_audit(result: dict[str, Any]) -> Iterator[str]:
+    items, unit = result["items"], result["unit"]
+    flagged = [item for item in items if item["flagged"]]
+    yield f"Probably wrong: the labels of {len(flagged):,} of {count(len(items), unit)}."
+    if not flagged:
+        yield "The most surprising:"
+    for item in flagged[:_SHOWN] or items[:5]:
+        label, suggested = (_number(x) if isinstance(x, float) else x for x in (item["label"], item["suggested"]))
+        change = (
+            f"{label}, but looks like {suggested}" if label and suggested not in ("", label) else label or suggested
+        )
+        yield f"  {item['surprise_bits']:5.1f} bits  {item['input']}: {change}" + (
+            f" ({item['problem']})" if "problem" in item else ""
+        )
+    if len(flagged) > _SHOWN:
+        yield f"  and {len(flagged) - _SHOWN:,} more"
+    for key, title in (
+        ("duplicates", "Duplicates"),
+        ("conflicts", "With different labels"),
+        ("leaks", "In several splits"),
+    ):
+        if groups := result[key]:
+            yield f"{title}: {count(len(groups), 'group')}, such as {some(map(str, groups[0]), 3)}."
+    if (score := result["score"]) and (rest := score.get("without_seen")):
+        headline = _TASKS[result["task"]][1]
+        yield f"On the {score['split']} split, {headline(score)}. Without the leaks, {headline(rest)}."
 
 
 def _chance(probability: float) -> str:

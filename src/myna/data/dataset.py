@@ -43,6 +43,11 @@ class Example:
     twin: int = -1  # Examples that are the same or nearly so share a number from 0 up.
 
     @property
+    def answer(self) -> str | float:
+        """The numbers 7 and 7.0 are one answer."""
+        return self.label if math.isnan(self.value) else self.value
+
+    @property
     def key(self) -> str | int:
         """What results call it."""
         return (

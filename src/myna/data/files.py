@@ -12,6 +12,7 @@ PHOTO_SUFFIXES = frozenset(
     | {".avif", ".ppm", ".pgm"}
 )
 OUTPUT_LIST = ".myna-predictions"  # Marks a folder of predictions, and lists them.
+CHECKPOINT = "checkpoint.safetensors"  # Marks an unfinished run.
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
@@ -42,7 +43,7 @@ def read_lines(path: Path) -> dict[int, str]:
 
 def _is_mynas(folder: Path) -> bool:
     is_run = (folder / "model.json").exists() and (folder / "model.safetensors").exists()
-    return is_run or (folder / OUTPUT_LIST).exists()
+    return is_run or any((folder / name).exists() for name in (OUTPUT_LIST, CHECKPOINT))
 
 
 def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -165,8 +165,3 @@ def gather(dataset: Dataset, results: dict[bytes, np.ndarray | str]) -> tuple[Da
     """Skip the unreadable examples, and stack the rows of the rest."""
     dataset = dataset.skip(lambda example: why if isinstance(why := results[example.digest], str) else None)
     return dataset, np.array([results[example.digest] for example in dataset.examples])
-
-
-def read_pixels(dataset: Dataset, preprocessing: Preprocessing) -> tuple[Dataset, np.ndarray]:
-    photos = map_photos(distinct(dataset.examples), preprocessing, lambda pixels: pixels, 16, "Reading photos")
-    return gather(dataset, dict(photos))

@@ -11,7 +11,7 @@ from myna.models import cache
 from myna.models.bundle import Bundle, key_of
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-SMALL_CNN = "myna_small_cnn"
+SMALL_CNN, PATCH_CNN = "myna_small_cnn", "myna_patch_cnn"  # What `--backbone none` trains.
 _RECIPE = 1  # Raise this when preparing a backbone gives another result.
 
 

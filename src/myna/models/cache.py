@@ -4,7 +4,6 @@ An entry is written under a temporary name, renamed when whole, and never change
 damaged one is a miss. The cache only saves time: when it cannot be written, the work goes on without it.
 """
 
-import json
 import os
 import re
 import secrets
@@ -15,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from myna.console import say
 from myna.errors import InputError
@@ -72,17 +70,33 @@ def peek(path: Path, name: str) -> np.ndarray | None:
 
 
 def read(path: Path) -> Bundle | None:
-    with suppress(OSError, SafetensorError, ValueError, KeyError, TypeError):
-        with safe_open(path, "np") as file:
-            metadata, names = file.metadata(), file.keys()
-            bundle = Bundle(json.loads(metadata["description"]), {name: file.get_tensor(name) for name in names})
-        if bundle.fingerprint == metadata["fingerprint"]:
-            with suppress(OSError):
-                os.utime(path)  # Eviction goes by this time.
-            return bundle
+    bundle = Bundle.load(path)
     with suppress(OSError):
-        path.unlink()
-    return None
+        if bundle:
+            os.utime(path)  # Eviction goes by this time.
+        else:
+            path.unlink()
+    return bundle
+
+
+def index(key: str) -> dict[bytes, Path]:
+    """Which entry holds each name, for entries that list what they hold in an array `names`."""
+    tables = ((path, peek(path, "names")) for path in find(key))
+    return {name.tobytes(): path for path, names in tables if names is not None for name in names}
+
+
+def fetch(places: dict[bytes, Path], names: set[bytes]) -> dict[bytes, np.ndarray]:
+    found: dict[bytes, np.ndarray] = {}
+    for path in {places[name] for name in names if name in places}:
+        if entry := read(path):
+            held = enumerate(map(np.ndarray.tobytes, entry.arrays["names"]))
+            found |= {name: entry.arrays[str(i)] for i, name in held if name in names}
+    return found
+
+
+def store(key: str, arrays: dict[bytes, np.ndarray]) -> bool:
+    names = np.frombuffer(b"".join(arrays), np.uint8).reshape(len(arrays), -1)
+    return write(key, Bundle({}, {"names": names} | {str(i): array for i, array in enumerate(arrays.values())}))
 
 
 def write(key: str, bundle: Bundle) -> bool:
@@ -98,8 +112,7 @@ def write(key: str, bundle: Bundle) -> bool:
         _evict_down_to(size_cap() - needed)
         if shutil.disk_usage(entries).free < needed + KEEP_FREE:
             raise OSError("its disk has under 1 GB free")
-        metadata = {"description": json.dumps(bundle.description), "fingerprint": bundle.fingerprint}
-        save_file(bundle.arrays, partial, metadata)
+        bundle.save(partial)
         partial.chmod(0o600)
         partial.replace(partial.with_suffix(".safetensors"))
     except (OSError, SafetensorError) as error:

@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from myna.data.photos import in_threads
 from myna.errors import InputError
-from myna.models.backbone import SMALL_CNN, Backbone
+from myna.models.backbone import PATCH_CNN, SMALL_CNN, Backbone
 
 
 def choose_device(name: str) -> str:
@@ -35,7 +36,9 @@ def choose_precision(backbone: Backbone, device: str) -> str:
         return forced
     if has_graph:
         return "int8"
-    return "bfloat16" if backbone.spec.architecture != SMALL_CNN and has_bfloat16(device) else "float32"
+    return (
+        "bfloat16" if backbone.spec.architecture not in (SMALL_CNN, PATCH_CNN) and has_bfloat16(device) else "float32"
+    )
 
 
 def has_bfloat16(device: str) -> bool:
@@ -54,15 +57,20 @@ class Encoder:
         self.backbone, self.device = backbone, device
         self.precision = choose_precision(backbone, device)
         self.batch_size = 1 if self.precision == "int8" else 16
+        self._building = threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """The features of photos that are already in memory."""
-        starts = range(0, len(pixels), self.batch_size)
-        return np.concatenate([self.function(pixels[start : start + self.batch_size]) for start in starts])
+        batches = [pixels[start : start + self.batch_size] for start in range(0, len(pixels), self.batch_size)]
+        return np.concatenate(list(in_threads(self.engine(), batches)))
+
+    def engine(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Safe to call from several threads. It is built on first use, since a warm cache never needs it."""
+        with self._building:
+            return self._engine
 
     @cached_property
-    def function(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Safe to call from several threads. It is built on first use, since a warm cache never needs it."""
+    def _engine(self) -> Callable[[np.ndarray], np.ndarray]:
         spec = self.backbone.spec
         if self.precision == "int8" and spec.graph:
             from myna.models.vit_graph import VitGraph

@@ -2,14 +2,18 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
+import numpy as np
 import torch
 from torch import nn
 
 from myna.errors import InputError
-from myna.models.backbone import SMALL_CNN, Backbone, Spec
+from myna.models.backbone import PATCH_CNN, SMALL_CNN, Backbone, Spec
 from myna.models.bundle import Bundle
+from myna.models.cnns import PatchCnn, SmallCnn
 
 # A run may come from a stranger, so it may pass timm only arguments that shape a network, and none that names a file.
 _SHAPE_ARGUMENTS = frozenset(
@@ -19,24 +23,6 @@ _SHAPE_ARGUMENTS = frozenset(
 )
 
 
-class SmallCnn(nn.Sequential):
-    """Two convolutions at each scale, down to about 4 × 4. Group norm keeps a photo independent of its batch."""
-
-    def __init__(self, size: int) -> None:
-        layers: list[nn.Module] = []
-        channels, width = 3, 32
-        while True:
-            for stride in (1 if size <= 16 and channels == 3 else 2, 1):
-                layers += [nn.Conv2d(channels, width, 3, stride, 1), nn.GroupNorm(4, width), nn.ReLU()]
-                channels, size = width, -(-size // stride)
-            if size <= 4:
-                break
-            width = min(2 * width, 128)
-        self.width = 128
-        # Pooling to 2 × 2 rather than 1 × 1 keeps some of the layout, which tells a 6 from a 9.
-        super().__init__(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * channels, self.width))
-
-
 def normalise(pixels: torch.Tensor, spec: Spec) -> torch.Tensor:
     """N × H × W × 3 bytes to the N × 3 × H × W floats that the backbone was trained on."""
     mean, std = torch.tensor([spec.mean, spec.std], device=pixels.device)
@@ -44,15 +30,27 @@ def normalise(pixels: torch.Tensor, spec: Spec) -> torch.Tensor:
 
 
 def to_backbone(spec: Spec, network: nn.Module) -> Backbone:
-    weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in network.state_dict().items()}
-    return Backbone(Bundle(asdict(spec), weights))
+    return Backbone(Bundle(asdict(spec), arrays_of(network)))
+
+
+def arrays_of(network: nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
+    """A copy of its weights."""
+    return {prefix + name: tensor.cpu().numpy().copy(order="C") for name, tensor in network.state_dict().items()}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For initial weights. The caller's generator is not ours to move."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def to_network(backbone: Backbone) -> nn.Module:
     """Rebuild a network from its description. This reads no file and fetches nothing."""
     spec = backbone.spec
-    with torch.random.fork_rng(devices=[]):  # The initial weights are thrown away; the caller's generator is not ours.
-        network = SmallCnn(spec.size) if spec.architecture == SMALL_CNN else _timm_network(spec)
+    with seeded(0):
+        network = new_network(spec)
     try:
         network.load_state_dict({name: torch.tensor(array) for name, array in backbone.weights.items()})
     except RuntimeError:
@@ -60,7 +58,12 @@ def to_network(backbone: Backbone) -> nn.Module:
     return network.eval().requires_grad_(False)
 
 
-def _timm_network(spec: Spec) -> nn.Module:
+def new_network(spec: Spec) -> nn.Module:
+    """With random weights."""
+    if spec.architecture == SMALL_CNN:
+        return SmallCnn(spec.size, **spec.arguments)
+    if spec.architecture == PATCH_CNN:
+        return PatchCnn(**spec.arguments)
     with warnings.catch_warnings(action="ignore"):
         import timm
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from myna.errors import InputError
 from myna.models.backbone import Backbone
@@ -15,7 +17,7 @@ from myna.models.encoder import choose_precision
 from myna.models.networks import normalise, to_network
 
 _TAPS = 4  # Early blocks know where an edge is, and late ones what lies on either side of it.
-_STEPS_PER_STD = 10  # Features are normalised, and kept as bytes.
+STEPS_PER_STD = 10  # Features are normalised, and kept as bytes.
 _WINDOW, _MARGIN = 40, 2  # In patches. Attention is quadratic, so a larger photo is read in overlapping windows.
 
 
@@ -25,8 +27,7 @@ class PatchEncoder:
     def __init__(self, backbone: Backbone, device: str) -> None:
         self.backbone, self.device = backbone, device
         self.precision = choose_precision(backbone, device)
-        kernel = backbone.weights.get("patch_embed.proj.weight")
-        self.patch = kernel.shape[-1] if kernel is not None and "pos_embed" in backbone.weights else 16
+        self.patch = patch_of(backbone)
         self._turn = threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
@@ -60,20 +61,45 @@ class PatchEncoder:
             return run_graph
 
         dtype = getattr(torch, self.precision)
-        network: Any = to_network(self.backbone).to(self.device, dtype)
-        if not hasattr(network, "forward_intermediates"):
-            raise InputError(f"{spec.name} does not give the inner features that boxes and masks need.")
-        indices = _spread(len(network.blocks)) if "pos_embed" in self.backbone.weights else None
+        network = PatchNetwork(self.backbone).to(self.device, dtype)
 
         def run_network(pixels: np.ndarray) -> list[np.ndarray]:
             grid = pixels.shape[0] // patch, pixels.shape[1] // patch
             with self._turn, torch.inference_mode():  # torch spreads one photo over all the cores by itself.
                 photo = normalise(torch.tensor(pixels[None], device=self.device), spec).to(dtype)
-                maps = network.forward_intermediates(photo, indices=indices, intermediates_only=True)[-_TAPS:]
-                resized = (torch.nn.functional.adaptive_avg_pool2d(stage.float().cpu(), grid) for stage in maps)
-                return [stage[0].permute(1, 2, 0).numpy() for stage in resized]
+                return [stage[0].cpu().numpy() for stage in network.stages(photo, grid)]
 
         return run_network
+
+
+class PatchNetwork(nn.Module):
+    """The same features in torch, and not rounded, so that the backbone can learn."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.spec, self.patch = backbone.spec, patch_of(backbone)
+        network: Any = to_network(backbone)
+        self.network: Any = network
+        if not hasattr(self.network, "forward_intermediates"):
+            raise InputError(f"{self.spec.name} does not give the inner features that boxes and masks need.")
+        self._indices = _spread(len(network.blocks)) if "pos_embed" in backbone.weights else None
+
+    def stages(self, photos: Tensor, grid: tuple[int, int]) -> list[Tensor]:
+        maps = self.network.forward_intermediates(photos, indices=self._indices, intermediates_only=True)[-_TAPS:]
+        pooled = (x.float() if x.shape[2:] == grid else F.adaptive_avg_pool2d(x.float(), grid) for x in maps)
+        return [stage.permute(0, 2, 3, 1) for stage in pooled]
+
+    def forward(self, pixels: Tensor, grid: tuple[int, int]) -> Tensor:
+        photos = normalise(pixels, self.spec)
+        if photos.shape[2:] != (size := (grid[0] * self.patch, grid[1] * self.patch)):
+            photos = F.interpolate(photos, size, mode="bicubic", antialias=True)
+        stages = self.stages(photos, grid)
+        return torch.cat([F.layer_norm(stage, stage.shape[-1:], eps=1e-6) for stage in stages], -1) * STEPS_PER_STD
+
+
+def patch_of(backbone: Backbone) -> int:
+    kernel = backbone.weights.get("patch_embed.proj.weight")
+    return kernel.shape[-1] if kernel is not None and "pos_embed" in backbone.weights else 16
 
 
 def _spread(depth: int) -> list[int]:
@@ -93,6 +119,6 @@ def _to_bytes(stages: list[np.ndarray]) -> np.ndarray:
         variance = np.einsum("ijk,ijk->ij", centred, centred)[..., None] / stage.shape[-1]
         if not np.isfinite(variance).all():
             raise InputError("The backbone gives features that are not numbers.")
-        centred *= _STEPS_PER_STD / np.sqrt(variance + 1e-6)
+        centred *= STEPS_PER_STD / np.sqrt(variance + 1e-6)
         parts.append(np.rint(centred, out=centred).clip(-127, 127, out=centred).astype(np.int8))
     return np.concatenate(parts, -1)

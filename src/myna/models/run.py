@@ -4,7 +4,6 @@ import json
 import secrets
 import shutil
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,25 +11,26 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from myna.data.dataset import Skipped
-from myna.data.files import is_clutter
-from myna.data.tables import csv_bytes
+from myna.data.files import CHECKPOINT, is_clutter
 from myna.errors import InputError
 from myna.models.backbone import Backbone
 from myna.models.bundle import Bundle
+from myna.models.checkpoint_file import has_progress, read_checkpoint
 
-FORMAT, FORMAT_VERSION = "myna-run", 1
-_FILES = ("model.safetensors", "metrics.json", "skipped.csv", "repaired.csv", "model.json")
+FORMAT, FORMAT_VERSION = "myna-run", 2  # A run of format 1 is also one of format 2.
+RESULT_FILES = ("report.html", "suspects.csv", "duplicates.csv", "skipped.csv", "repaired.csv")
+_FILES = ("model.safetensors", "metrics.json", *RESULT_FILES, "model.json")
+_STAGING = ".myna-partial-"
 
 
 @dataclass(frozen=True)
 class Run:
-    backbone: Backbone
+    backbone: Backbone | None  # A model of a table has none.
     task: Bundle  # All that the task learned on top of the backbone.
     metrics: dict[str, Any]
 
 
-def _manifest(folder: Path) -> dict[str, Any] | None:
+def read_manifest(folder: Path) -> dict[str, Any] | None:
     try:
         manifest = json.loads((folder / "model.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, RecursionError):
@@ -38,15 +38,20 @@ def _manifest(folder: Path) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
 
 
-def check_destination(out: Path, overwrite: bool) -> None:
-    """Fail now if the run could not be written later."""
-    if _manifest(out):
-        if not overwrite:
+def check_destination(out: Path, overwrite: bool, resume: bool = False) -> Bundle | None:
+    """Fail now if the run could not be written later. With `resume`, return the checkpoint, if there is one."""
+    checkpoint = (
+        read_checkpoint(out) if out.is_dir() and not (overwrite and not resume and read_manifest(out)) else None
+    )
+    if checkpoint and has_progress(checkpoint) and not (overwrite or resume):
+        raise InputError(f"{out} holds an unfinished run. Go on with --resume, or start again with --overwrite.")
+    if read_manifest(out):
+        if not (overwrite or resume):
             raise InputError(f"{out} already holds a run. Choose another --out, or replace it with --overwrite.")
-        if folders := [name for name in _FILES if (out / name).is_dir()]:
-            raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
-    elif out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
+    elif not checkpoint and out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
         raise InputError(f"{out} holds files that are not a Myna run. Choose a new or empty folder for --out.")
+    if folders := [name for name in _FILES if (out / name).is_dir()]:
+        raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists() or path.is_symlink())
     if not nearest.is_dir():
         raise InputError(f"Cannot write the run to {out}: {nearest} is not a folder.")
@@ -54,39 +59,40 @@ def check_destination(out: Path, overwrite: bool) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Cannot write the run to {out}: {error.strerror}.") from None
+    return checkpoint if resume else None
 
 
-def write_run(out: Path, run: Run, skipped: Sequence[Skipped], repaired: Sequence[Skipped], overwrite: bool) -> None:
-    check_destination(out, overwrite)  # Again: training takes a while.
-    existed = out.is_dir()
-    staging = (out if existed else out.parent) / f".myna-partial-{secrets.token_hex(8)}"
+def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
+    """Into the folder that holds this run's checkpoint, which vouches for the folder until the last file is in."""
+    if not (out / CHECKPOINT).exists():
+        raise InputError(f"{out} was changed during training, perhaps by another run. Choose another --out.")
+    staging = out / f"{_STAGING}{secrets.token_hex(8)}"
     try:
-        staging.mkdir(parents=True)
-        _write_files(staging, run, {"skipped.csv": skipped, "repaired.csv": repaired})
-        if existed:
-            _replace_files(staging, out)
-        else:
-            staging.rename(out)
+        staging.mkdir()
+        _write_files(staging, run, results)
+        _replace_files(staging, out)
+        for leftover in out.glob(f"{_STAGING}*"):  # Of a run that was killed just here.
+            shutil.rmtree(leftover, ignore_errors=True)
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot write the run to {out}: {getattr(error, 'strerror', None) or error}.") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _write_files(folder: Path, run: Run, lists: dict[str, Sequence[Skipped]]) -> None:
-    parts = {"backbone": run.backbone.bundle, "task": run.task}
+def _write_files(folder: Path, run: Run, results: dict[str, bytes]) -> None:
+    parts = {"backbone": run.backbone.bundle if run.backbone else Bundle({}, {}), "task": run.task}
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         **run.task.description,
-        "backbone": run.backbone.bundle.description,
+        "backbone": parts["backbone"].description,
         "fingerprints": {name: part.fingerprint for name, part in parts.items()},
     }
     for name, content in (("model.json", manifest), ("metrics.json", run.metrics)):
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         (folder / name).write_bytes(text.encode(errors="backslashreplace"))
-    for name, entries in lists.items():
-        (folder / name).write_bytes(csv_bytes([("input", "reason"), *((e.name, e.reason) for e in entries)]))
+    for name, data in results.items():
+        (folder / name).write_bytes(data)
     arrays = {f"{prefix}/{name}": array for prefix, part in parts.items() for name, array in part.arrays.items()}
     save_file(arrays, folder / "model.safetensors")
     shutil.copymode(folder / "model.json", folder / "model.safetensors")  # safetensors ignores the umask.
@@ -113,7 +119,7 @@ def read_run(folder: Path) -> Run:
         raise InputError(
             f"{folder} is not a run: " + ("it has no model.json." if folder.is_dir() else "no such folder.")
         )
-    if not (manifest := _manifest(folder)):
+    if not (manifest := read_manifest(folder)):
         raise InputError(f"{folder / 'model.json'} is damaged, or was not written by Myna.")
     version = manifest.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -130,14 +136,13 @@ def read_run(folder: Path) -> Run:
         metrics = {}
     except ValueError:
         raise InputError(f"{folder / 'metrics.json'} is damaged.") from None
-
-    def part(prefix: str, description: dict[str, Any]) -> Bundle:
-        return Bundle(description, {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)})
+    if not isinstance(metrics, dict):
+        raise InputError(f"{folder / 'metrics.json'} is damaged.")
 
     del manifest["format"]
     fingerprints = manifest.pop("fingerprints", None)
-    backbone = part("backbone/", manifest.pop("backbone", {}))
-    task = part("task/", manifest)
-    if version != FORMAT_VERSION or fingerprints != {"backbone": backbone.fingerprint, "task": task.fingerprint}:
+    backbone = Bundle(manifest.pop("backbone", {}), Bundle({}, arrays).part("backbone/"))
+    task = Bundle(manifest, Bundle({}, arrays).part("task/"))
+    if version not in (1, 2) or fingerprints != {"backbone": backbone.fingerprint, "task": task.fingerprint}:
         raise InputError(f"{folder} is damaged: model.json or model.safetensors has changed since it was written.")
-    return Run(Backbone(backbone), task, metrics)
+    return Run(Backbone(backbone) if backbone.description else None, task, metrics)

@@ -47,10 +47,20 @@ class Spool:
 
     def add(self, array: np.ndarray) -> Stored:
         stored = Stored(self.size, array.shape, array.dtype)
-        self._file.seek(self.size)
-        self._file.write(np.ascontiguousarray(array).data)
+        try:
+            self._file.seek(self.size)
+            self._file.write(np.ascontiguousarray(array).data)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(f"Cannot write in {self._folder}: {error.strerror}. MYNA_CACHE moves it.") from error
         self.size += array.nbytes
         return stored
+
+    def whole(self, stored: Stored) -> np.ndarray:
+        array = np.empty(stored.shape, stored.dtype)
+        self._file.seek(stored.offset)
+        self._file.readinto(array.data)
+        return array
 
     def read(self, stored: Stored, top: int, left: int, window: np.ndarray) -> None:
         """Fill as much of `window` as the array has, from that row and column on."""

@@ -4,21 +4,21 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from myna import ranks
 from myna.console import progress
 from myna.data.dataset import Example
 from myna.data.images import decode_whole
 from myna.data.photos import attempt, in_threads, read_bytes, worker_count
 from myna.models import cache
-from myna.models.bundle import Bundle, key_of
+from myna.models.bundle import key_of
 from myna.models.patches import PatchEncoder
 
 CELL = 16  # Pixels per patch in the copy of a photo that a head sees.
-_RECIPE = 1  # Raise this when decoding or an engine gives other features.
+_RECIPE = 2  # Raise this when decoding or an engine gives other features.
 _BLOCK = 40_000  # Patches in memory at once, and in a cache entry.
 
 
@@ -43,6 +43,11 @@ class View:
     def name(self) -> bytes:
         return hashlib.sha256(self.example.digest + f"{self.rows} {self.columns} {self.mirrored}".encode()).digest()
 
+    def pixels(self, deep_range: tuple[float, float] | None) -> np.ndarray:
+        size = self.columns * CELL, self.rows * CELL
+        pixels = decode_whole(read_bytes(self.example), self.example.path, size, deep_range)
+        return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+
 
 @dataclass(frozen=True)
 class Embedded:
@@ -55,62 +60,55 @@ class Embedded:
 class ViewEmbedder:
     encoder: PatchEncoder
     deep_range: tuple[float, float] | None
+    is_lasting: bool = True  # Whether its features are worth caching.
 
     def blocks(self, views: Sequence[View], problems: dict[str, str], use_cache: bool) -> Iterator[list[Embedded]]:
         """The views that can be read, in order. `problems` gets the reason for each other photo, by its name."""
-        facts = {"backbone": self.encoder.backbone.bundle.fingerprint, "precision": self.encoder.precision}
-        key = key_of(patch_recipe=_RECIPE, deep_range=self.deep_range, **facts)
-        index = _index(key) if use_cache else {}
+        key, index = "", {}
+        if use_cache := use_cache and self.is_lasting:
+            facts = {"backbone": self.encoder.backbone.bundle.fingerprint, "precision": self.encoder.precision}
+            key = key_of(patch_recipe=_RECIPE, deep_range=self.deep_range, **facts)
+            index = cache.index(key)
         with progress("Embedding photos", len(views)) as advance:
             for block in _split(views):
-                known = _load(index, {view.name for view in block})
+                own, results, new = ranks.share(block), [], {}
+                known = cache.fetch(index, {view.name for view in own})
+                for view, result in zip(own, self._embed(own, known), strict=True):
+                    results.append(result)
+                    if not isinstance(result, str) and view.name not in known:
+                        new[view.name] = result[0]
+                    advance(ranks.count())
+                if use_cache and new:
+                    use_cache = cache.store(key, new)
                 done = []
-                for view, result in zip(block, self._embed(block, known), strict=True):
+                for view, result in zip(block, ranks.collect(results), strict=True):
                     if isinstance(result, str):
                         problems[view.example.name] = result
                     else:
-                        done.append(result)
-                    advance(1)
-                if use_cache and (new := {e.view.name: e.features for e in done if e.view.name not in known}):
-                    names = np.frombuffer(b"".join(new), np.uint8).reshape(len(new), -1)
-                    use_cache = cache.write(key, Bundle({}, {"names": names} | {k.hex(): v for k, v in new.items()}))
+                        done.append(Embedded(view, *result))
                 yield done
 
-    def _embed(self, views: Sequence[View], known: dict[bytes, np.ndarray]) -> Iterator[Embedded | str]:
-        def embed(view: View) -> Embedded:
-            example, patch = view.example, self.encoder.patch
-            size = view.columns * CELL, view.rows * CELL
-            pixels = decode_whole(read_bytes(example), example.path, size, self.deep_range)
-            pixels = np.ascontiguousarray(pixels[:, ::-1]) if view.mirrored else pixels
+    def _embed(
+        self, views: Sequence[View], known: dict[bytes, np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray] | str]:
+        def embed(view: View) -> tuple[np.ndarray, np.ndarray]:
+            pixels, patch = view.pixels(self.deep_range), self.encoder.patch
             if (features := known.get(view.name)) is None:
                 resized = Image.fromarray(pixels).resize((view.columns * patch, view.rows * patch))
                 features = self.encoder(np.asarray(resized))
-            return Embedded(view, features, pixels)
+            return features, pixels
 
         return in_threads(lambda view: attempt(lambda _: embed(view), view.example), views)
 
 
 def _split(views: Sequence[View]) -> Iterator[list[View]]:
     block: list[View] = []
-    patches = 0
+    patches, multiple = 0, ranks.by_first(worker_count) * ranks.count()  # So that no core waits.
     for view in views:
         block.append(view)
         patches += view.rows * view.columns
-        if patches >= _BLOCK and len(block) % worker_count() == 0:
+        if patches >= _BLOCK and len(block) % multiple == 0:
             yield block
             block, patches = [], 0
     if block:
         yield block
-
-
-def _index(key: str) -> dict[bytes, Path]:
-    tables = ((path, cache.peek(path, "names")) for path in cache.find(key))
-    return {name.tobytes(): path for path, names in tables if names is not None for name in names}
-
-
-def _load(index: dict[bytes, Path], names: set[bytes]) -> dict[bytes, np.ndarray]:
-    found: dict[bytes, np.ndarray] = {}
-    for path in {index[name] for name in names if name in index}:
-        if entry := cache.read(path):
-            found |= {name: entry.arrays[name.hex()] for name in names if name.hex() in entry.arrays}
-    return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,20 @@ class Verdict:
     flagged: bool  # The label is probably wrong.
     problem: str = ""  # For boxes: missing, misplaced, mislabelled or not found.
     box: tuple[float, ...] | None = None  # Where that problem is.
+
+    def as_json(self) -> dict[str, Any]:
+        item = {
+            "input": self.example.key,
+            "split": self.example.split,
+            "label": self.label,
+            "suggested": self.suggested,
+        }
+        item |= {"surprise_bits": self.surprise_bits, "flagged": self.flagged}
+        return item | {"problem": self.problem, "xyxy": self.box and list(self.box)} if self.problem else item
+
+
+def ranked(verdicts: list[Verdict]) -> list[Verdict]:
+    return sorted(verdicts, key=lambda verdict: -verdict.surprise_bits)
 
 
 @dataclass(frozen=True)

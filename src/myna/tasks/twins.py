@@ -1,6 +1,5 @@
 """Deciding which examples count as the same, so that no model is judged on a copy of what it learnt."""
 
-import math
 import operator
 from collections import defaultdict
 from dataclasses import fields, replace
@@ -47,9 +46,7 @@ def twin_groups(dataset: Dataset) -> list[list[Example]]:
             groups[example.twin].append(example)
 
     def harmlessness(group: list[Example]) -> tuple[bool, bool]:
-        # The numbers 7 and 7.0 are one label.
-        labels = {e.label if math.isnan(e.value) else e.value for e in group}
-        return len(labels) == 1, len({example.split for example in group}) == 1
+        return len({example.answer for example in group}) == 1, len({example.split for example in group}) == 1
 
     return sorted((group for group in groups.values() if len(group) > 1), key=harmlessness)
 

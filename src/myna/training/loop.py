@@ -1,72 +1,174 @@
-"""The training loop."""
+"""The training loop.
+
+Nothing in it or in an objective draws from a running generator: what is random follows from the seed, the epoch and the
+row. So a resumed run, and a run on several ranks, take the steps that one unbroken process would.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from myna import ranks
 from myna.console import progress
 from myna.errors import InputError
+from myna.training.checkpoints import Checkpoints
 from myna.training.optimisers import Optimiser
 
-Rows = Tensor | slice
-_ROWS_AT_ONCE = 8192  # A step over all the examples is summed in parts, which bounds its memory.
+Terms = dict[str, Tensor]
+
+_POINTS = 100  # Of the learning curve.
+_BLOWN_UP = 1e6  # Times the first loss.
 
 
 @dataclass(frozen=True)
 class Objective:
-    """What a task minimises."""
+    """What a task minimises. `forward` and `loss` also get the epoch."""
 
-    # The summed loss of some rows, divided by a normalizer. Parts of a step share one, so they add up exactly.
-    loss: Callable[[Rows, float], Tensor]
-    weights: Tensor  # What each example adds to the normalizer. On the CPU.
+    forward: Callable[[Tensor, int], Tensor]  # From some rows to an output for each.
+    loss: Callable[[Tensor, Tensor, int], Terms]  # From those outputs and rows to named terms, each a weighted mean.
+    weights: Tensor  # Of each row in that mean. On the CPU.
     penalty: Callable[[], Tensor] | None = None
+    memory: Sequence[Tensor] = ()  # What the loss carries from step to step.
+    judge: Callable[[], float] | None = None  # Scores the weights on held-out examples. Lower is better.
 
 
-def fit(
-    objective: Objective,
-    optimiser: Optimiser,
-    epochs: int,
-    batch_size: int | None = None,
-    generator: torch.Generator | None = None,
-    description: str | None = None,
-) -> list[float]:
-    """Train until the epochs are over or the optimiser has converged, and return each epoch's mean loss.
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    batch_size: int | None = None  # None makes each epoch one step over all the rows.
+    at_once: int = 8192  # A larger step is summed in parts, which bounds its memory.
+    seed: int = 0
+    judgements: int = 0  # Evenly spread. The best weights are kept.
+    patience: int = 2  # Judgements in a row that may bring nothing.
+    description: str | None = None
 
-    Without a batch size, each epoch is one step over all the examples.
-    """
-    curve: list[float] = []
-    with progress(description, epochs) as advance, torch.enable_grad():
-        while len(curve) < epochs and not optimiser.converged:
-            steps = _steps(len(objective.weights), batch_size, generator)
-            losses = [optimiser.step(partial(_evaluate, objective, optimiser, parts)) for parts in steps]
-            curve.append(float(torch.stack(losses).mean()))
-            if not math.isfinite(curve[-1]):
-                raise InputError(f"Training diverged in epoch {len(curve)}. Try a smaller --lr.")
+
+@dataclass
+class History:
+    step: int = 0
+    over: bool = False
+    losses: list[list[float]] = field(default_factory=list)  # Pairs of an epoch and a mean loss.
+    scores: list[list[float]] = field(default_factory=list)  # Pairs of an epoch and a judgement.
+    recent: list[float] = field(default_factory=list)
+    limit: float | None = None
+
+    @property
+    def since_best(self) -> int:
+        return len(self.scores) - 1 - int(np.argmin([score for _, score in self.scores]))
+
+
+def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Checkpoints | None = None) -> History:
+    """Train until the epochs are over, the optimiser has converged or held-out scores stop improving."""
+    parameters, count = optimiser.parameters, len(objective.weights)
+    per_epoch = -(-count // (plan.batch_size or count))
+    steps, history = plan.epochs * per_epoch, History()
+    best = [parameter.detach().clone() for parameter in parameters] if objective.judge else []
+    ranks.copy_from_first(parameters)
+    if checkpoints and (saved := checkpoints.next_stage()):
+        history = History(**saved.facts)
+        saved.restore([*parameters, *objective.memory], best, optimiser)
+
+    batches: Sequence[Tensor] = ()
+    with progress(plan.description, steps) as advance, torch.enable_grad():
+        advance(history.step)
+        while not history.over:
+            if checkpoints and checkpoints.are_due():
+                checkpoints.save(asdict(history), [*parameters, *objective.memory], best, optimiser)
+            epoch, place = divmod(history.step, per_epoch)
+            if not batches or (place == 0 and plan.batch_size):
+                batches = _batches(count, per_epoch, plan, epoch)
+            terms: Terms = {}
+            evaluate = partial(_evaluate, objective, parameters, batches[place].split(plan.at_once), epoch, terms)
+            loss = float(optimiser.step(evaluate, _rate(history.step, steps)))
+            history.step += 1
+            history.limit = history.limit or _BLOWN_UP * (abs(loss) + 1)
+            if not loss < history.limit or loss == -math.inf:
+                raise _diverged(history.step, steps, terms, checkpoints)
+            history.over = history.step == steps or optimiser.converged
+            history.recent.append(loss)
+            if history.over or _is_due(history.step, steps, _POINTS):
+                history.losses.append([history.step / per_epoch, sum(history.recent) / len(history.recent)])
+                history.recent = []
+            if objective.judge and (history.over or _is_due(history.step, steps, plan.judgements)):
+                with torch.no_grad():
+                    score = ranks.by_first(partial(float, np.nan_to_num(objective.judge(), nan=1e30, posinf=1e30)))
+                history.scores.append([history.step / per_epoch, score])
+                if not history.since_best:
+                    _copy(parameters, best)
+                history.over |= history.since_best >= plan.patience
             advance(1)
-    return curve
+            if history.over and best:
+                _copy(best, parameters)
+    if not all(parameter.isfinite().all() for parameter in parameters):
+        raise _diverged(history.step, steps, {"gradient": torch.tensor(math.nan)}, checkpoints)
+    if checkpoints:
+        checkpoints.finish_stage(asdict(history), [*parameters, *objective.memory])
+    return history
 
 
-def _steps(count: int, batch_size: int | None, generator: torch.Generator | None) -> list[list[Rows]]:
-    if batch_size is None:
-        return [[slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE)]]
-    # Batches of nearly one size: a last batch of one example would make a wild step.
-    return [[rows] for rows in torch.randperm(count, generator=generator).tensor_split(-(-count // batch_size))]
+def _batches(count: int, number: int, plan: Plan, epoch: int) -> Sequence[Tensor]:
+    if plan.batch_size is None:
+        return [torch.arange(count)]
+    # Of nearly one size: a last batch of one example would make a wild step.
+    return torch.from_numpy(np.random.default_rng([plan.seed, epoch]).permutation(count)).tensor_split(number)
 
 
-def _evaluate(objective: Objective, optimiser: Optimiser, parts: list[Rows]) -> Tensor:
-    """Leave the gradient of one step's loss in the parameters, and return the loss."""
-    for parameter in optimiser.parameters:
+def _rate(step: int, steps: int) -> float:
+    """A warm-up over the first tenth, and a cosine decay to zero."""
+    return min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _is_due(step: int, steps: int, times: int) -> bool:
+    return step * times // steps > (step - 1) * times // steps
+
+
+def _copy(sources: Sequence[Tensor], places: Sequence[Tensor]) -> None:
+    for source, place in zip(sources, places, strict=True):
+        place.detach().copy_(source.detach())
+
+
+def _evaluate(
+    objective: Objective, parameters: list[Tensor], parts: Sequence[Tensor], epoch: int, terms: Terms
+) -> Tensor:
+    """Leave the gradient of one step's loss in the parameters and its terms in `terms`, and return the loss."""
+    terms.clear()
+    for parameter in parameters:
         parameter.grad = None
-    normalizer = sum(float(objective.weights[rows].sum()) for rows in parts)
-    losses = []
-    for rows in parts:
-        loss = objective.loss(rows, normalizer)
+    weights = [float(objective.weights[rows].sum()) for rows in parts] if len(parts) > 1 else [1.0]
+    for rows, weight in zip(parts, weights, strict=True):
+        named = objective.loss(ranks.forward(lambda own: objective.forward(own, epoch), rows), rows, epoch)
+        if len(parts) > 1:
+            named = {name: term * (weight / (sum(weights) or 1)) for name, term in named.items()}
         if objective.penalty and rows is parts[0]:
-            loss = loss + objective.penalty()
-        loss.backward()
-        losses.append(loss.detach())
-    return sum(losses[1:], losses[0])
+            penalty = objective.penalty()
+            named["penalty"] = penalty if ranks.is_first() else penalty.detach()
+        _total(named).backward()
+        terms |= {name: terms[name] + term.detach() if name in terms else term.detach() for name, term in named.items()}
+    for parameter in parameters:
+        if parameter.grad is None:  # A backbone's last layers may feed nothing.
+            parameter.grad = torch.zeros_like(parameter)
+    loss = _total(terms).clone()
+    ranks.add_up([parameter.grad for parameter in parameters if parameter.grad is not None])
+    ranks.copy_from_first([loss])
+    return loss
+
+
+def _total(terms: Terms) -> Tensor:
+    first, *others = terms.values()
+    return sum(others, first)
+
+
+def _diverged(step: int, steps: int, terms: Terms, checkpoints: Checkpoints | None) -> InputError:
+    name, value = max(terms.items(), key=lambda pair: float(pair[1].nan_to_num(math.inf).abs()))
+    kept = ""
+    if checkpoints:
+        checkpoints.is_worth_keeping, kept = True, f" The last good checkpoint stays in {checkpoints.path}."
+    return InputError(
+        f"Training diverged at step {step:,} of {steps:,}: the term '{name}' is {float(value):.3g}.{kept} "
+        f"Try a --lr ten times smaller, or the default --optimizer and --loss{', with --overwrite' if kept else ''}."
+    )

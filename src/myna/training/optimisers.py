@@ -1,70 +1,115 @@
-"""Optimisers, each of which takes one step given a function that evaluates the loss and its gradient."""
+"""Optimisers, each of which takes one step given a function that evaluates the loss and its gradient.
+
+None is a torch.optim class: making one imports torch's compiler, which takes longer than a small model's whole fit.
+"""
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
+
+from myna import ranks
 
 Evaluate = Callable[[], Tensor]
 
-_MUON_DECAY = 0.2
+_LONGEST_GRADIENT = 5.0
 
 
 class Optimiser(Protocol):
     parameters: list[Tensor]
     converged: bool
 
-    def step(self, evaluate: Evaluate) -> Tensor:
-        """Move the parameters, and return the loss."""
+    def step(self, evaluate: Evaluate, rate: float) -> Tensor:
+        """Move the parameters at that share of the peak learning rate, and return the loss."""
+
+    def state(self) -> dict[str, Tensor]: ...
+
+    def restore(self, state: dict[str, Tensor]) -> None: ...
 
 
-class AdamW:
-    """AdamW with clipped gradients, a short warm-up and a cosine decay to zero."""
+class Group(NamedTuple):
+    parameters: Sequence[Tensor]
+    share: float = 1.0  # Of the learning rate.
+    decay: float = 0.05
+    orthogonal: bool = False  # For Muon.
+
+
+class Sgd:
+    """Gradient descent with momentum, clipped gradients and decoupled weight decay."""
 
     converged = False
+    _BUFFERS: tuple[str, ...] = ("momentum",)
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, steps: int) -> None:
-        self.parameters = list(parameters)
-        self._adamw = torch.optim.AdamW(self.parameters, lr, weight_decay=0.05)
-        self._schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._adamw, lambda step: min(1, 10 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
-        )
+    def __init__(self, groups: Sequence[Group], lr: float) -> None:
+        self.parameters = [parameter for group in groups for parameter in group.parameters]
+        self._groups, self._lr = groups, lr
+        self._buffers = [{name: [self._zeros(name, p) for p in g.parameters] for name in self._BUFFERS} for g in groups]
 
-    def step(self, evaluate: Evaluate) -> Tensor:
+    @staticmethod
+    def _zeros(name: str, parameter: Tensor) -> Tensor:
+        return parameter.new_zeros((), dtype=torch.float32) if name == "steps" else torch.zeros_like(parameter)
+
+    def step(self, evaluate: Evaluate, rate: float) -> Tensor:
         loss = evaluate()
-        torch.nn.utils.clip_grad_norm_(self.parameters, 5.0)
-        self._adamw.step()
-        self._schedule.step()
+        torch.nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
+        with torch.no_grad():
+            for group, buffers in zip(self._groups, self._buffers, strict=True):
+                gradients = [parameter.grad for parameter in group.parameters if parameter.grad is not None]
+                self._update(group, gradients, buffers, self._lr * group.share * rate)
         return loss
+
+    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+        for parameter, gradient, momentum in zip(group.parameters, gradients, buffers["momentum"], strict=True):
+            # Its learning rates are far above AdamW's, for which the decay is given.
+            parameter.mul_(1 - lr * group.decay / 25).sub_(momentum.mul_(0.9).add_(gradient), alpha=lr)
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{i}/{name}/{k}": tensor
+            for i, buffers in enumerate(self._buffers)
+            for name, tensors in buffers.items()
+            for k, tensor in enumerate(tensors)
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+
+
+class AdamW(Sgd):
+    _BUFFERS = ("momentum", "square", "steps")
+
+    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+        lists: Any = group.parameters, gradients, buffers["momentum"], buffers["square"], [], buffers["steps"]
+        usual: Any = {"amsgrad": False, "maximize": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+        adamw(*lists, fused=True, lr=lr, weight_decay=group.decay, **usual)  # type: ignore[misc]
 
 
 class Muon(AdamW):
-    """Steps each of the `matrices` along its orthogonalised momentum (Jordan et al. 2024), and the rest by AdamW.
+    """Steps each matrix of an `orthogonal` group along its orthogonalised momentum (Jordan et al. 2024).
 
     Every direction of a layer then learns at one rate, which matters when there are only a few passes over the data.
     torch's own Muon takes no convolutions.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], others: Iterable[Tensor], lr: float, steps: int, half: bool) -> None:
-        super().__init__(others, lr / 5, steps)
-        self._momenta = {matrix: torch.zeros_like(matrix) for matrix in matrices}
+    def __init__(self, groups: Sequence[Group], lr: float, half: bool) -> None:
+        super().__init__(groups, lr)
         self._dtype = torch.bfloat16 if half else torch.float32
-        self.parameters = [*self.parameters, *self._momenta]
 
-    def step(self, evaluate: Evaluate) -> Tensor:
-        lr = 5 * float(self._schedule.get_last_lr()[0])
-        loss = super().step(evaluate)
-        for matrix, momentum in self._momenta.items():
-            assert matrix.grad is not None
-            momentum.lerp_(matrix.grad, 0.1)
-            ahead = matrix.grad.lerp_(momentum, 0.9).movedim(1, -1)  # As a channels-last kernel lies in memory.
+    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+        if not group.orthogonal:
+            super()._update(group, gradients, buffers, lr)
+            return
+        for matrix, gradient, momentum in zip(group.parameters, gradients, buffers["momentum"], strict=True):
+            momentum.lerp_(gradient, 0.1)
+            ahead = gradient.lerp_(momentum, 0.9).movedim(1, -1)  # As a channels-last kernel lies in memory.
             direction = _orthogonalise(ahead.flatten(1).to(self._dtype))
             gain = math.sqrt(max(1, direction.shape[0] / direction.shape[1]))
-            matrix.detach().mul_(1 - lr * _MUON_DECAY).movedim(1, -1).sub_(direction.reshape_as(ahead), alpha=lr * gain)
-        return loss
+            matrix.mul_(1 - lr * group.decay).movedim(1, -1).sub_(direction.reshape_as(ahead), alpha=lr * gain)
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
@@ -79,10 +124,7 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Lbfgs:
-    """L-BFGS with a backtracking line search, for a loss that is the same at every step.
-
-    torch has one, but using any of torch.optim imports its compiler, which takes longer than fitting a linear head.
-    """
+    """L-BFGS with a backtracking line search, for a loss that is the same at every step."""
 
     def __init__(self, parameters: Iterable[Tensor], tolerance: float, memory: int = 8) -> None:
         self.parameters = list(parameters)
@@ -91,11 +133,11 @@ class Lbfgs:
         self._history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=memory)
         self._here: tuple[Tensor, Tensor] | None = None
 
-    def step(self, evaluate: Evaluate) -> Tensor:
+    def step(self, evaluate: Evaluate, rate: float) -> Tensor:
         loss, gradient = self._here or (evaluate(), self._gradient())
         direction = self._direction(gradient)
-        slope = float(gradient @ direction)
-        if -slope > self._tolerance * float(loss):
+        slope = ranks.by_first(lambda: float(gradient @ direction))
+        if -slope > self._tolerance * abs(float(loss)):
             length, moved = 1.0, 0.0
             for _ in range(12):
                 self._move(direction, length - moved)
@@ -108,6 +150,16 @@ class Lbfgs:
             self._move(direction, -moved)  # Rounding hides any further gain.
         self.converged = True
         return loss
+
+    def state(self) -> dict[str, Tensor]:
+        pairs = {f"pair/{i}": torch.stack(entry[:2]) for i, entry in enumerate(self._history)}
+        return pairs | (dict(zip(("loss", "gradient"), self._here, strict=True)) if self._here else {})
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        device = self.parameters[0].device
+        self._here = (state["loss"].to(device), state["gradient"].to(device)) if "loss" in state else None
+        for i in range(sum(name.startswith("pair/") for name in state)):
+            self._remember(*(row.to(device, copy=True) for row in state[f"pair/{i}"]))
 
     def _gradient(self) -> Tensor:
         return torch.cat([p.grad.flatten() for p in self.parameters if p.grad is not None])

@@ -1,8 +1,11 @@
 """Temperature scaling, and measuring whether probabilities mean what they say."""
 
 import math
+from typing import Any
 
 import numpy as np
+
+Array = Any
 
 _COLDEST, _HOTTEST = 1e-4, 1e2
 
@@ -51,3 +54,26 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
     centre = (right + z**2 / 2) / (total + z**2)
     spread = z * math.sqrt(right * (total - right) / total + z**2 / 4) / (total + z**2)
     return max(centre - spread, 0.0), min(centre + spread, 1.0)
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> list[list[float]]:
+    """Mean confidence, accuracy and count, in bins that hold equally many predictions."""
+    parts = (rows for rows in np.array_split(np.argsort(confidence, kind="stable"), bins) if len(rows))
+    return [[round(float(x[rows].mean(dtype=float)), 4) for x in (confidence, correct)] + [len(rows)] for rows in parts]
+
+
+def deferral(confidence: np.ndarray, outcome: np.ndarray) -> list[list[float]]:
+    """For each share of the least sure predictions that is left to a person, the mean outcome of the rest."""
+    totals = outcome[np.argsort(-confidence, kind="stable")].cumsum(dtype=float)
+    kept = {math.ceil(len(totals) * (1 - share / 100)) for share in (0, 1, 2, 5, 10, 15, 20, 30, 40, 50, 60, 70, 80)}
+    return [[round(1 - n / len(totals), 4), float(totals[n - 1] / n)] for n in sorted(kept - {0}, reverse=True)]
+
+
+def without_noise(outputs: Array, classes: int) -> Array:
+    """Logits from outputs that may end with the log-variance of a noise on them. For arrays and tensors alike.
+
+    Averaging a softmax over that noise is close to dividing its logits like this (MacKay 1992).
+    """
+    if outputs.shape[-1] == classes:
+        return outputs
+    return outputs[..., :classes] / (1 + math.pi / 4 * math.e ** outputs[..., classes:].clip(max=40)) ** 0.5

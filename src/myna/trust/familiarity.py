@@ -1,9 +1,12 @@
 """Telling whether a photo is unlike the training photos, by the distance to the nearest of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 FALSE_ALARMS = 0.01
 MOST_REFERENCES = 4096  # Keeps the run small, and the time linear in the number of photos.
+_MOST_PAIRS = 400_000_000
 _FARTHEST = 2.0
 
 
@@ -12,18 +15,22 @@ def choose_references(labels: np.ndarray, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     place_in_class = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return np.sort(by_class[np.argsort(place_in_class, kind="stable")[:MOST_REFERENCES]])
+    most = min(MOST_REFERENCES, max(_MOST_PAIRS // len(labels), 512, labels.max() + 1))
+    return np.sort(by_class[np.argsort(place_in_class, kind="stable")[:most]])
 
 
 def distances(
-    features: np.ndarray, references: np.ndarray, families: tuple[np.ndarray, np.ndarray] | None = None
+    features: np.ndarray,
+    to_unit_length: Callable[[np.ndarray], np.ndarray],
+    references: np.ndarray,
+    families: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The cosine distance from each unit-length row to its nearest reference, or nearest of another family."""
+    """The cosine distance from each row to its nearest reference, or nearest of another family."""
     references = references.astype(np.float32)
     nearest = np.empty(len(features))
     for start in range(0, len(features), 1024):
         rows = slice(start, start + 1024)
-        similarity = features[rows] @ references.T
+        similarity = to_unit_length(features[rows]) @ references.T
         if families:
             similarity[families[0][rows, None] == families[1]] = 1 - _FARTHEST
         nearest[rows] = 1 - similarity.max(1)

@@ -6,10 +6,17 @@ COVERAGE = 0.95
 FEWEST_PHOTOS = 19  # Below this, only the set of all labels keeps the promise.
 
 
-def fit_set_threshold(true_probabilities: np.ndarray) -> float:
-    """The probability that a new photo's true label reaches with chance COVERAGE, judging by held-out photos."""
-    misses = int((len(true_probabilities) + 1) * (1 - COVERAGE))
-    return float(np.sort(true_probabilities)[misses - 1]) if misses else 0.0
+def fit_set_threshold(probabilities: np.ndarray, truths: np.ndarray) -> float:
+    """The probability that a new example's true class reaches with chance COVERAGE, judging by held-out examples.
+
+    `truths` holds each class's chance of being the true one: 1 for the label, unless labels may be wrong.
+    """
+    misses = int((len(probabilities) + 1) * (1 - COVERAGE))
+    if not misses:
+        return 0.0
+    possible = truths > 0
+    order = np.argsort(probabilities[possible])
+    return float(probabilities[possible][order[np.searchsorted(truths[possible][order].cumsum(), misses)]])
 
 
 def prediction_sets(probabilities: np.ndarray, threshold: float) -> np.ndarray:

@@ -1,31 +1,27 @@
-"""A trained classifier: from features to labels, probabilities, sets and flags. It needs only NumPy."""
+"""A trained classifier: from features to labels, probabilities, sets and flags. A linear one needs only NumPy."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from myna.models.bundle import Bundle
-from myna.trust.calibration import log_probabilities
+from myna.models.linear_head import LinearHead
+from myna.trust.calibration import Array, log_probabilities, without_noise
 from myna.trust.familiarity import distances
 from myna.trust.sets import prediction_sets
 
+if TYPE_CHECKING:
+    from myna.tasks.vector.question import Head
 
-def unit_length(features: np.ndarray) -> np.ndarray:
-    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+_AT_ONCE = 16_384
 
 
-@dataclass(frozen=True)
-class Head:
-    """A linear map from unit-length features to logits."""
-
-    weight: np.ndarray
-    bias: np.ndarray
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return features @ self.weight.T + self.bias
+def pooled_logits(outputs: Array, classes: int) -> Array:
+    """From a head's rows × members × outputs. For arrays and tensors alike."""
+    return without_noise(outputs, classes).mean(1)
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Answers:
-    """A row for each photo."""
+    """A row for each example."""
 
     log_probabilities: np.ndarray
     sets: np.ndarray
@@ -57,15 +53,16 @@ class Answers:
 @dataclass(frozen=True)
 class Classifier:
     classes: list[str]
-    head: Head
+    head: "Head"
     calibration: Calibration
-    references: np.ndarray  # Features of training photos, for the `unfamiliar` flag.
+    references: np.ndarray  # Features of training examples, for the `unfamiliar` flag.
     class_counts: np.ndarray
-    seen: np.ndarray  # Short hashes of the training photos.
+    seen: np.ndarray  # Short hashes of the training examples.
 
     def answer(self, features: np.ndarray) -> Answers:
-        features = unit_length(features)
-        return Answers.of(self.head(features), distances(features, self.references), self.calibration)
+        parts = (features[start : start + _AT_ONCE] for start in range(0, len(features), _AT_ONCE))
+        logits = np.concatenate([pooled_logits(self.head(part), len(self.classes)) for part in parts])
+        return Answers.of(logits, distances(features, self.head.vectors, self.references), self.calibration)
 
     def predict(self, features: np.ndarray) -> Iterator[dict[str, Any]]:
         answers = self.answer(features)
@@ -80,13 +77,20 @@ class Classifier:
             }
 
     def to_bundle(self) -> Bundle:
+        head = self.head.to_bundle()
         return Bundle(
-            {"task": "classify", "classes": self.classes, "calibration": asdict(self.calibration)},
-            {**asdict(self.head), "references": self.references, "class_counts": self.class_counts, "seen": self.seen},
+            {"task": "classify", "classes": self.classes, "calibration": asdict(self.calibration), **head.description},
+            {**head.arrays, "references": self.references, "class_counts": self.class_counts, "seen": self.seen},
         )
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "Classifier":
         facts, arrays = bundle.description, bundle.arrays
-        head, calibration = Head(arrays["weight"], arrays["bias"]), Calibration(**facts["calibration"])
+        if "perceptrons" in facts:
+            from myna.models.ensemble import EnsembleHead
+
+            head: Head = EnsembleHead.from_bundle(bundle)
+        else:
+            head = LinearHead(arrays["weight"], arrays["bias"])
+        calibration = Calibration(**facts["calibration"])
         return cls(facts["classes"], head, calibration, arrays["references"], arrays["class_counts"], arrays["seen"])

@@ -9,7 +9,6 @@ import numpy as np
 from myna.console import count, some
 from myna.data.dataset import Dataset
 from myna.data.files import clean_name
-from myna.data.tables import NUMBER
 from myna.errors import InputError
 from myna.tasks.settings import Settings
 
@@ -27,16 +26,6 @@ def check_labels(dataset: Dataset, settings: Settings) -> None:
 def _check_task(dataset: Dataset) -> None:
     """Stop where the data may have been meant for something else."""
     classes = dataset.classes
-    if dataset.target and all(NUMBER.fullmatch(label) for label in classes):
-        raise InputError(
-            f"The column '{dataset.target}' in the metadata.csv of {dataset.root} holds numbers ({some(classes)}). "
-            "If they are classes rather than amounts, pass --task classify."
-        )
-    if dataset.target and len(classes) == len(dataset.examples) > 2:
-        raise InputError(
-            f"Every photo in {dataset.root} has another value of '{dataset.target}', as with an ID. "
-            "Name the column of labels with --target, or pass --task classify."
-        )
     if not dataset.target and {"images", "jpegimages"} & {label.casefold() for label in classes}:
         raise InputError(
             f"{dataset.root} looks like photos with boxes or masks, but Myna found none that it reads. "
@@ -48,11 +37,13 @@ def training_classes(training: Dataset) -> list[str]:
     classes = training.classes
     if not classes:
         reasons = some((f"{entry.name} ({entry.reason})" for entry in training.skipped), 3)
-        raise InputError(f"{training.root} has no photo to train on." + (f" Skipped: {reasons}." if reasons else ""))
+        raise InputError(
+            f"{training.root} has no {training.unit} to train on." + (f" Skipped: {reasons}." if reasons else "")
+        )
     if len(classes) == 1:
         raise InputError(
-            f"{training.root} has usable training photos of only one class, '{classes[0]}', and two are needed. "
-            "If the class folders are inside that one, pass it instead."
+            f"{training.root} has usable training {training.unit}s of only one class, '{classes[0]}'. It needs two."
+            + ("" if training.target else " If the class folders are inside that one, pass it instead.")
         )
     if len(classes) > MOST_CLASSES:
         raise InputError(f"{training.root} has {count(len(classes), 'class')}. The limit is {MOST_CLASSES:,}.")

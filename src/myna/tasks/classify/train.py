@@ -1,85 +1,137 @@
-"""From a row of inputs for each photo to a calibrated classifier and its scores."""
+"""From labelled examples to a calibrated classifier and its scores."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
+from myna import ranks
 from myna.console import count, say, some
-from myna.data.dataset import Dataset
 from myna.data.splits import NEVER_HELD_OUT, assign_folds, families
-from myna.models.backbone import Backbone
-from myna.models.encoder import Encoder
-from myna.tasks.classify.classifier import Answers, Calibration, Classifier
-from myna.tasks.classify.fitting import Fit, Targets
-from myna.tasks.classify.frozen import fit_frozen
+from myna.tasks.classify.classifier import Answers, Calibration, Classifier, pooled_logits
 from myna.tasks.classify.labels import class_weights, label_indices, training_classes
-from myna.tasks.classify.metrics import evaluate, score
-from myna.tasks.classify.scratch import fit_from_scratch
-from myna.tasks.settings import Settings
-from myna.tasks.trained import Trained, short_hashes
+from myna.tasks.classify.linear import fit_linear
+from myna.tasks.classify.metrics import known_classes_only, score
+from myna.tasks.classify.question import WhichClass
+from myna.tasks.classify.suspects import judge_labels, labels_to_leave_out
+from myna.tasks.findings import Verdict, ranked
+from myna.tasks.job import Job
+from myna.tasks.trained import Trained, all_metrics, seen_hashes, short_hashes
+from myna.tasks.vector.question import Fit
+from myna.tasks.vector.source import Source
 from myna.trust.calibration import fit_temperature, log_probabilities
 from myna.trust.familiarity import choose_references, distances, fit_distance_limit
+from myna.trust.noise import Noise, fit_noise
 from myna.trust.sets import FEWEST_PHOTOS, fit_set_threshold
 
 
-def train_classifier(
-    dataset: Dataset, inputs: np.ndarray, backbone: Backbone | None, settings: Settings, device: str
-) -> Trained:
-    """`inputs` are the backbone's features, or pixels if there is no backbone yet."""
-    split, training = dataset.scored_split, dataset.learning()
-    scored = np.array([example.split == split for example in dataset.examples], bool)
+def train_classifier(source: Source, job: Job) -> Trained:
+    dataset, settings = source.dataset, job.settings
+    training, unit = dataset.learning(), dataset.unit
     classes = training_classes(training)
     labels, family = label_indices(training, classes), families(training.examples)
     by_name = class_weights(settings.class_weight, training)
     weights = np.array([by_name.get(name, 1) for name in classes], np.float32)[labels]
-    targets = Targets(len(classes), labels, weights / weights.mean(), assign_folds(labels, family, settings.seed))
+    folds = assign_folds(labels, family, settings.seed)
+    asked = WhichClass(len(classes), labels, weights / weights.mean(), folds, settings.loss_name, job.own_loss)
 
-    if backbone:
-        fit = fit_frozen(backbone, inputs[~scored], targets, str(settings.loss), device)
-    else:
-        fit = fit_from_scratch(inputs[~scored], targets, settings, device)
-    _say_what_is_not_measured(classes, targets, fit)
+    fit, trusted, noise = _fit(source, replace(asked, fixed_noise=job.is_full_batch), job)
+    _say_what_is_not_measured(classes, asked, fit, unit)
+    logits, held_labels = pooled_logits(fit.held_out_outputs, len(classes)), labels[fit.held_out]
 
-    chosen = fit.trained_on[choose_references(labels[fit.trained_on], settings.seed)]
-    references = fit.features[chosen].astype(np.float16)
-    distance = distances(fit.features[fit.held_out], references, (family[fit.held_out], family[chosen]))
-    calibration = _calibrate(fit, targets, distance)
-    seen = short_hashes(training.examples)[fit.trained_on]
+    rows, chosen = source.rows(scored=False), fit.trained_on[choose_references(labels[fit.trained_on], settings.seed)]
+    features = source.features_under(fit, rows[np.r_[chosen, fit.held_out]], job.device)
+    references = fit.head.vectors(features[: len(chosen)]).astype(np.float16)
+    distance = distances(features[len(chosen) :], fit.head.vectors, references, (family[fit.held_out], family[chosen]))
+    calibration = _calibrate(logits, held_labels, trusted.weights[fit.held_out], noise, distance)
+    seen = seen_hashes(dataset, [training.examples[row] for row in fit.trained_on.tolist()])
     classifier = Classifier(classes, fit.head, calibration, references, np.bincount(labels), seen)
 
-    headline: dict[str, Any] = {"split": None, "photos": 0, "accuracy": None, "bits": None}
-    held_out = None
+    held_out = scored = None
+    verdicts: list[Verdict] = []
     if len(fit.held_out):
-        answers = Answers.of(fit.held_out_logits, distance, calibration)
-        held_out = score(classifier, answers, labels[fit.held_out], np.zeros(len(fit.held_out), bool))
-        headline = {"split": "held-out", **held_out}
-    if split:
-        features = inputs[scored] if backbone else Encoder(fit.backbone, device)(inputs[scored])
-        dataset, result = evaluate(classifier, dataset.only(split), features)
-        headline = {"split": split, **result} if result else headline
+        answers, examples = (
+            Answers.of(logits, distance, calibration),
+            [training.examples[k] for k in fit.held_out.tolist()],
+        )
+        held_out = score(classifier, answers, held_labels, np.zeros(len(examples), bool), unit)
+        wrong = noise.suspects(logits, held_labels)
+        verdicts += judge_labels(examples, classes, held_labels, answers.log_probabilities, wrong)
+    skipped = dataset.skipped
+    if dataset.scored_split:
+        test, known = known_classes_only(dataset.only(dataset.scored_split), classes)
+        skipped = test.skipped
+        if test.examples:
+            answers = classifier.answer(source.features_under(fit, source.rows(scored=True)[known], job.device))
+            truth = label_indices(test, classes)
+            scored = score(classifier, answers, truth, np.isin(short_hashes(test.examples), seen), unit)
+            wrong = noise.suspects(answers.log_probabilities * calibration.temperature, truth)
+            verdicts += judge_labels(test.examples, classes, truth, answers.log_probabilities, wrong)
 
-    photos = dict(zip(classes, classifier.class_counts.tolist(), strict=True))
-    facts = {"photos": photos, "class_weights": by_name, "grouped": settings.group is not None, **fit.chosen}
-    metrics = headline | {"skipped": len(dataset.skipped), "held_out": held_out, "training": facts}
-    return Trained(fit.backbone, classifier.to_bundle(), metrics, dataset.skipped)
+    facts = {
+        f"{unit}s": dict(zip(classes, classifier.class_counts.tolist(), strict=True)),
+        "class_weights": by_name,
+        "grouped": settings.group is not None,
+        "noise": noise.rate if noise.is_evident else None,
+        "left_out": int((trusted.weights == 0).sum()),
+    }
+    metrics = all_metrics(dataset, held_out, scored, facts | fit.facts)
+    return Trained(fit.backbone, classifier.to_bundle(), metrics, skipped, ranked(verdicts))
 
 
-def _calibrate(fit: Fit, targets: Targets, distance: np.ndarray) -> Calibration:
-    logits, labels = fit.held_out_logits, targets.labels[fit.held_out]
-    # Class weights shape the probabilities, but not the sets: those keep their promise on photos as they really come.
-    temperature = fit_temperature(logits, labels, targets.weights[fit.held_out]) if len(labels) else 1.0
-    true_probabilities = np.exp(log_probabilities(logits, temperature)[np.arange(len(labels)), labels])
-    return Calibration(temperature, fit_set_threshold(true_probabilities), fit_distance_limit(distance))
+def _fit(source: Source, asked: WhichClass, job: Job) -> tuple[Fit, WhichClass, Noise]:
+    """Fit, and where many labels are plainly wrong, fit again without them. Also gives the weights that were used."""
+    is_linear, unit = job.settings.has_linear_head, source.dataset.unit
+
+    def fit_once(question: WhichClass) -> Fit:
+        if is_linear:
+            return fit_linear(source.backbone, source.learning_features(), question, job.device)
+        return source.fit(question, job)
+
+    def noise_in(fit: Fit) -> tuple[Noise, np.ndarray]:
+        logits, labels = pooled_logits(fit.held_out_outputs, asked.class_count), asked.labels[fit.held_out]
+        noise = fit_noise(logits, labels)
+        # An outcome of yes or no in a table is often a matter of chance, which nothing can tell from wrong labels.
+        noise = replace(noise, is_evident=noise.is_evident and (unit == "photo" or asked.class_count > 2))
+        return noise, fit.held_out[labels_to_leave_out(noise, logits, labels)] if noise.is_evident else fit.held_out[:0]
+
+    fit, trusted = fit_once(asked), asked
+    noise, wrong = ranks.by_first(lambda: noise_in(fit))
+    for _ in range(2 if is_linear else 0 if source.features is None else 1):
+        if len(wrong):
+            trusted = replace(asked, weights=asked.weights * ~np.isin(np.arange(len(asked.labels)), wrong))
+            fit = fit_once(trusted)
+            noise, wrong = ranks.by_first(lambda: noise_in(fit))  # noqa: B023
+    if left_out := int((trusted.weights == 0).sum()):
+        say(f"About {noise.rate:.0%} of the labels look wrong, so training left out {left_out:,}. See suspects.csv.")
+    if job.settings.finetune:
+        fit = source.finetune(fit, replace(trusted, fixed_noise=False), job)
+        noise = replace(noise_in(fit)[0], is_evident=noise.is_evident)
+    return fit, trusted, noise
 
 
-def _say_what_is_not_measured(classes: list[str], targets: Targets, fit: Fit) -> None:
+def _calibrate(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, noise: Noise, distance: np.ndarray
+) -> Calibration:
+    # Class weights shape the probabilities, but not the sets: those keep their promise on examples as they really come.
+    truths = np.arange(logits.shape[1]) == labels[:, None]
+    if noise.is_evident:  # Both are to suit the true classes, not the labels.
+        believed = noise.chances_wrong(logits, labels) < 0.5
+        temperature = max(noise.temperature, fit_temperature(logits, labels, (weights + 1e-12) * believed))
+        truths = noise.true_classes(logits, labels)
+    else:
+        temperature = fit_temperature(logits, labels, weights + 1e-12) if len(labels) else 1.0
+    threshold = fit_set_threshold(np.exp(log_probabilities(logits, temperature)), truths)
+    return Calibration(temperature, threshold, fit_distance_limit(distance))
+
+
+def _say_what_is_not_measured(classes: list[str], asked: WhichClass, fit: Fit, unit: str) -> None:
     if not len(fit.held_out):
-        say("No photo can be held out, so the model is not calibrated and its sets hold every label. Add photos.")
+        say(f"No {unit} can be held out, so the model is not calibrated and its sets hold every label. Add {unit}s.")
         return
-    if lonely := np.setdiff1d(targets.labels, targets.labels[targets.folds != NEVER_HELD_OUT]).tolist():
-        say(f"Trained, but with too few separate photos to hold any out: {some(classes[i] for i in lonely)}.")
+    if lonely := np.setdiff1d(asked.labels, asked.labels[asked.folds != NEVER_HELD_OUT]).tolist():
+        say(f"Trained, but with too few separate {unit}s to hold any out: {some(classes[i] for i in lonely)}.")
     if len(fit.held_out) < FEWEST_PHOTOS:
         say(
-            f"Only {count(len(fit.held_out), 'photo')} can be held out. A 95% promise needs {FEWEST_PHOTOS}, "
+            f"Only {count(len(fit.held_out), unit)} can be held out. A 95% promise needs {FEWEST_PHOTOS}, "
             "so prediction sets hold every label."
         )

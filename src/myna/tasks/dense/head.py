@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from myna.models.networks import arrays_of, seeded
+
 _PATCH_WIDTH, _MIDDLE_WIDTH, _STEM_WIDTH = 128, 64, 32
 
 
@@ -75,16 +77,15 @@ class DenseHead(nn.Module):
             return self(*(torch.tensor(array[None], device=self.gain.device) for array in (features, pixels)))[0].cpu()
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {f"head/{name}": tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}
+        return arrays_of(self, "head/")
 
     @classmethod
     def seeded(cls, features: int, outputs: int, fine: bool, seed: int) -> "DenseHead":
-        with torch.random.fork_rng(devices=[]):  # The caller's generator is not ours.
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             return cls(features, outputs, fine)
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], outputs: int, fine: bool) -> "DenseHead":
-        head = cls.seeded(len(arrays["head/gain"]), outputs, fine, 0)
+    def from_arrays(cls, arrays: dict[str, np.ndarray], fine: bool) -> "DenseHead":
+        head = cls.seeded(len(arrays["head/gain"]), len(arrays["head/out.bias"]) // (4 if fine else 1), fine, 0)
         head.load_state_dict({name: torch.tensor(arrays[f"head/{name}"]) for name in head.state_dict()})
         return head

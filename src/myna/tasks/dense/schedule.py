@@ -9,62 +9,61 @@ import numpy as np
 from myna.data.dataset import Example
 from myna.data.splits import families
 from myna.models.views import View
-from myna.tasks.settings import Settings
 
 CROP = 16  # Patches a side.
 _FEWEST, _USUAL_MOST, _MOST = 400, 1000, 10_000  # Patches per photo.
 _AMPLE, _BARE = 2.1, 1.4  # Patches across an object.
 _ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each view's sides. Every second one is mirrored.
 _VIEW_BUDGET = 450_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
+_FINETUNING_CROP, _FINETUNING_BUDGET = 22, 1_400_000  # Patches.
 _MOST_HELD_OUT = 60
 
 
 @dataclass(frozen=True)
 class Schedule:
+    photos: int
     patches: int
     views: int
-    epochs: int
-    crops_per_epoch: int
-    batch_size: int
-    lr: float
+
+    def crops(self, side: int) -> int:
+        """An epoch's: as many as would cover the photos once."""
+        return math.ceil(self.photos * self.patches / side**2)
 
     @property
-    def steps(self) -> int:
-        return self.epochs * math.ceil(self.crops_per_epoch / self.batch_size)
+    def epochs(self) -> int:
+        crops = self.crops(CROP)
+        return round(max(min(11 * crops, 30_000), 3 * crops, 4800) / crops)
+
+    @property
+    def finetuning(self) -> tuple[int, int]:
+        """The side of the crops, which is larger so that the backbone sees much as it will later, and the epochs."""
+        side = min(_FINETUNING_CROP, math.ceil(self.patches**0.5))
+        return side, min(max(round(_FINETUNING_BUDGET / (self.photos * self.patches)), 1), 12)
 
     def views_of(self, examples: Sequence[Example]) -> list[View]:
         return [View.of(e, self.patches * _ZOOMS[k] ** 2, k % 2 == 1) for k in range(self.views) for e in examples]
 
 
 def choose_schedule(
-    examples: Sequence[Example], sizes: Sequence[float], patch: int, fewest_views: int, settings: Settings
+    examples: Sequence[Example], sizes: Sequence[float], patch: int, fewest_views: int, size: int | None
 ) -> Schedule:
     """`sizes` holds each class's typical object size, as a share of the side of a square of the photo's area."""
-    if settings.size:
-        patches = max(settings.size / patch, 2) ** 2
+    if size:
+        patches = max(size / patch, 2) ** 2
     else:
         # Up to the usual limit, the smallest class sets the size. Past it, only objects that are tiny as a rule do.
         smallest, typical = min(sizes), sorted(sizes)[(len(sizes) - 1) // 2]
         wanted = max(min((_AMPLE / smallest) ** 2, _USUAL_MOST), min((_BARE / typical) ** 2, _MOST))
         pixels = float(np.median([example.size[0] * example.size[1] for example in examples]))
         patches = max(min(wanted, pixels / 16), _FEWEST)  # Under 4 × 4 pixels, a patch has nothing more to show.
-    total = len(examples) * patches
-    crops, batch_size = math.ceil(total / CROP**2), settings.batch_size or 8
-    wanted_crops = max(min(11 * crops, 30_000), 3 * crops, 4800)
-    return Schedule(
-        patches=round(patches),
-        views=min(max(round(_VIEW_BUDGET / total), fewest_views), len(_ZOOMS)),
-        epochs=settings.epochs or round(wanted_crops / crops),
-        crops_per_epoch=crops,
-        batch_size=batch_size,
-        lr=settings.lr or 0.01,
-    )
+    views = min(max(round(_VIEW_BUDGET / (len(examples) * patches)), fewest_views), len(_ZOOMS))
+    return Schedule(len(examples), round(patches), views)
 
 
 def hold_out(examples: Sequence[Example], classes_in: Sequence[set[int]], scored: bool, seed: int) -> np.ndarray:
     """Which photos to keep from training: enough to calibrate on, and twice that if they must also give the score.
 
-    Identical photos stay together, and every class keeps most of its photos for training.
+    Twins stay together, and every class keeps most of its photos for training.
     """
     family = families(examples)
     wanted = min(math.ceil(len(examples) / 10), _MOST_HELD_OUT) * (2 if scored else 1)

@@ -15,9 +15,12 @@ from myna.models.spool import Spool
 from myna.models.views import View, ViewEmbedder
 from myna.tasks.dense.crops import Crop, Truth
 from myna.tasks.dense.head import DenseHead
-from myna.tasks.trained import short_hashes
+from myna.tasks.findings import Sight, Verdict
+from myna.tasks.trained import Score, short_hashes
+from myna.training.loop import Terms
 
 Outputs = Iterator[tuple[Example, Tensor]]
+Compared = list[tuple[Example, Any]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class DenseModel(ABC):
     """A trained head, and what turns its outputs into answers."""
 
     task: ClassVar[str]
+    fine: ClassVar[bool]  # See DenseHead.
+    measure: ClassVar[str]  # The figure that tells the better of two models.
     classes: list[str]
     head: DenseHead
     patches: int
@@ -32,21 +37,22 @@ class DenseModel(ABC):
     calibration: dict[str, float]
     labelling: Any  # JSON for writing answers the way the training labels were written.
 
-    @staticmethod
-    @abstractmethod
-    def head_shape(classes: int) -> tuple[int, bool]:
-        """The head's number of outputs, and whether it is fine."""
-
     @abstractmethod
     def calibrated(self, dataset: Dataset, outputs: Outputs) -> Self:
         """The model, calibrated on held-out photos."""
 
     @abstractmethod
     def compare(self, dataset: Dataset, example: Example, output: Tensor) -> Any:
-        """What `score` needs to know of one photo."""
+        """What the next three need to know of one photo."""
 
     @abstractmethod
-    def score(self, comparisons: Sequence[Any]) -> dict[str, Any]: ...
+    def score(self, comparisons: Sequence[Any]) -> Score: ...
+
+    @abstractmethod
+    def verdicts(self, compared: Compared) -> list[Verdict]: ...
+
+    @abstractmethod
+    def sight(self, comparison: Any) -> Sight: ...
 
     def outputs(
         self, examples: Sequence[Example], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool = True
@@ -61,20 +67,20 @@ class DenseModel(ABC):
             for embedded in block:
                 yield embedded.view, self.head.run(embedded.features, embedded.pixels)
 
-    def evaluate(self, dataset: Dataset, outputs: Outputs) -> dict[str, Any] | None:
+    def compare_all(self, dataset: Dataset, outputs: Outputs) -> Compared:
+        return [(example, self.compare(dataset, example, output)) for example, output in outputs]
+
+    def evaluate(self, dataset: Dataset, compared: Compared) -> Score | None:
         """All figures, with a second score without any photos that the model was trained on."""
         if unknown := [name for name in dataset.classes if name not in self.classes]:
             say(f"Not scored, because the model has no such class: {some(unknown)}.")
-        results = [
-            (short_hashes([example])[0] in self.seen, self.compare(dataset, example, output))
-            for example, output in outputs
-        ]
-        if not results:
+        if not compared:
             return None
-        unseen = [comparison for was_seen, comparison in results if not was_seen]
-        return self.score([comparison for _, comparison in results]) | {
-            "seen_in_training": len(results) - len(unseen),
-            "without_seen": self.score(unseen) if 0 < len(unseen) < len(results) else None,
+        seen = np.isin(short_hashes([example for example, _ in compared]), self.seen)
+        unseen = [comparison for (_, comparison), was_seen in zip(compared, seen, strict=True) if not was_seen]
+        return self.score([comparison for _, comparison in compared]) | {
+            "seen_in_training": int(seen.sum()),
+            "without_seen": self.score(unseen) if 0 < len(unseen) < len(compared) else None,
         }
 
     def with_calibration(self, **numbers: float) -> Self:
@@ -86,8 +92,7 @@ class DenseModel(ABC):
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> Self:
-        facts = bundle.description
-        head = DenseHead.from_arrays(bundle.arrays, *cls.head_shape(len(facts["classes"])))
+        facts, head = bundle.description, DenseHead.from_arrays(bundle.arrays, cls.fine)
         return cls(
             facts["classes"], head, facts["patches"], bundle.arrays["seen"], facts["calibration"], facts["labelling"]
         )
@@ -99,13 +104,15 @@ class Learner(Protocol):
     model: type[DenseModel]
     fewest_views: int
     classes: list[str]
+    outputs: int  # Of the head, for each cell.
     labelling: Any
     sizes: list[float]  # See `choose_schedule`.
     classes_in: list[set[int]]  # For each photo.
+    memory: list[Tensor]  # See Objective.
 
     def start(self, head: DenseHead) -> None:
         """Set the head's first guess."""
 
     def truth(self, view: View, spool: Spool) -> Truth: ...
 
-    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor: ...
+    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Terms: ...

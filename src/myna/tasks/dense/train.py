@@ -1,102 +1,125 @@
 """From photos with boxes or masks to a calibrated model and its scores."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from myna import ranks
 from myna.console import count, say, silenced
-from myna.data.dataset import Dataset
-from myna.errors import InputError
-from myna.models.encoder import has_bfloat16
+from myna.data.dataset import Dataset, Example
+from myna.models.backbone import Backbone
+from myna.models.patches import PatchEncoder, patch_of
 from myna.models.spool import Spool
-from myna.models.views import View, ViewEmbedder
-from myna.tasks.dense.crops import Crops
+from myna.models.views import CELL, View, ViewEmbedder
+from myna.tasks.dense.fitting import Fitter
 from myna.tasks.dense.head import DenseHead
-from myna.tasks.dense.schedule import Schedule, choose_schedule, hold_out
-from myna.tasks.dense.task import Learner
-from myna.tasks.settings import Settings
-from myna.tasks.trained import Trained, short_hashes
-from myna.training.loop import Objective, Rows, fit
-from myna.training.optimisers import Muon
-
-_DROPOUT = 0.25
+from myna.tasks.dense.schedule import choose_schedule, hold_out
+from myna.tasks.dense.task import Compared, DenseModel, Learner, Outputs
+from myna.tasks.findings import GALLERY, Sight, Verdict, ranked
+from myna.tasks.job import Job, curves, say_finetuning
+from myna.tasks.trained import Score, Trained, all_metrics, seen_hashes, short_hashes
 
 
-def train_dense(dataset: Dataset, learner: Learner, embedder: ViewEmbedder, settings: Settings) -> Trained:
-    split, learning, encoder = dataset.scored_split, dataset.learning(), embedder.encoder
+@dataclass(frozen=True)
+class _Candidate:
+    """A calibrated model, and how it does on the held-out photos."""
+
+    embedder: ViewEmbedder
+    model: DenseModel
+    compared: Compared
+    score: Score | None
+
+    @property
+    def quality(self) -> float:
+        return (self.score and self.score[self.model.measure]) or 0.0
+
+
+def train_dense(
+    dataset: Dataset, learner: Learner, backbone: Backbone | None, deep_range: tuple[float, float] | None, job: Job
+) -> Trained:
+    split, learning, settings = dataset.scored_split, dataset.learning(), job.settings
     held = hold_out(learning.examples, learner.classes_in, split is None, settings.seed)
     training = [example for example, out in zip(learning.examples, held, strict=True) if not out]
     held_out = [example for example, out in zip(learning.examples, held, strict=True) if out]
-    schedule = choose_schedule(training, learner.sizes, encoder.patch, learner.fewest_views, settings)
-    _say_choices(schedule, View.of(training[0], schedule.patches), embedder, len(training), len(held_out))
+    patch = patch_of(backbone) if backbone else CELL
+    schedule = choose_schedule(training, learner.sizes, patch, learner.fewest_views, settings.size)
+    _say_choices(View.of(training[0], schedule.patches), patch, len(training), len(held_out))
+    fitter = Fitter(training, learner, schedule, deep_range, problems={})
 
-    problems: dict[str, str] = {}
-    with Spool() as spool:
-        crops, views = Crops(spool, settings.seed), schedule.views_of(training)
-        for block in embedder.blocks(views, problems, use_cache=True):
-            first = not len(crops)
-            for embedded in block:
-                crops.add(embedded, learner.truth(embedded.view, spool))
-            if first and len(crops):
-                spool.check_room(spool.size * (len(views) / len(crops) - 1))
-        if not len(crops):
-            raise InputError(f"{dataset.root} has no training photo that can be read.")
-        head, curve = _fit_head(crops, learner, schedule, settings.seed, encoder.device)
+    def embedder_of(network: Backbone) -> ViewEmbedder:
+        # A backbone that has just learned is seen once, so its features are not worth a place in the cache.
+        return ViewEmbedder(PatchEncoder(network, job.device), deep_range, is_lasting=network is backbone)
 
-    model = learner.model(learner.classes, head, schedule.patches, short_hashes(training), {}, learner.labelling)
-    outputs = list(model.outputs(held_out, embedder, problems))
-    model = model.calibrated(dataset, iter(outputs))
-    with silenced(True):
-        held_out_score = model.evaluate(dataset, iter(outputs))
-    model = replace(model, seen=short_hashes(learning.examples))
-    headline: dict[str, Any] = (
-        {"split": "held-out", **held_out_score} if held_out_score else {"split": None, "photos": 0}
+    def candidate(embedder: ViewEmbedder, head: DenseHead) -> _Candidate:
+        model = learner.model(learner.classes, head, schedule.patches, short_hashes(training), {}, learner.labelling)
+        return _calibrate(model, embedder, dataset, held_out, fitter.problems)
+
+    judge = (lambda network, head: candidate(embedder_of(network), head).quality) if held_out else None
+    facts: dict[str, Any] = {"photos": len(training), "grouped": False, "patches": schedule.patches}
+    if backbone:
+        embedder = embedder_of(backbone)
+        say(f"Using {backbone.spec.name}, frozen, in {embedder.encoder.precision} on {job.device}.")
+        head, history = fitter.fit_head(embedder, job.frozen_stage())
+        best = candidate(embedder, head)
+        facts |= {"views": schedule.views, "curves": curves("Head", history)}
+        if settings.finetune:
+            network, head, history = fitter.finetune(backbone, head, judge, job)
+            tuned = candidate(embedder_of(network), head)
+            kept = ranks.by_first(lambda: tuned.quality > best.quality or not held_out)
+            facts["finetune"] = say_finetuning(kept, learner.model.measure, best.quality, tuned.quality)
+            facts["curves"] += curves("Fine-tuning", history, learner.model.measure)
+            best = tuned if kept else best
+    else:
+        network, head, history = fitter.from_scratch(judge, job)
+        best = candidate(embedder_of(network), head)
+        facts["curves"] = curves("Network", history, learner.model.measure)
+
+    model = replace(best.model, seen=seen_hashes(dataset, learning.examples))
+    scored = dataset.only(split).examples if split else ()
+    compared = model.compare_all(dataset, model.outputs(scored, best.embedder, fitter.problems))
+    metrics = all_metrics(dataset, best.score, model.evaluate(dataset, compared) if split else None, facts)
+    skipped = dataset.skip(lambda example: fitter.problems.get(example.name)).skipped
+    compared = best.compared + compared
+    verdicts = ranked(model.verdicts(compared) if compared else [])
+    return Trained(
+        best.embedder.encoder.backbone,
+        model.to_bundle(),
+        metrics,
+        skipped,
+        verdicts,
+        _sights(model, compared, verdicts),
     )
-    if split and (result := model.evaluate(dataset, model.outputs(dataset.only(split).examples, embedder, problems))):
-        headline = {"split": split, **result}
-
-    skipped = dataset.skip(lambda example: problems.get(example.name)).skipped
-    facts = {"photos": len(training), "grouped": False, **asdict(schedule), "loss_by_epoch": curve}
-    metrics = headline | {"skipped": len(skipped), "held_out": held_out_score, "training": facts}
-    return Trained(encoder.backbone, model.to_bundle(), metrics, skipped)
 
 
-def _fit_head(
-    crops: Crops, learner: Learner, schedule: Schedule, seed: int, device: str
-) -> tuple[DenseHead, list[float]]:
-    centre, gain = crops.standardisation()
-    head = DenseHead.seeded(len(centre), *learner.model.head_shape(len(learner.classes)), seed)
-    head.centre[:], head.gain[:] = torch.from_numpy(centre), torch.from_numpy(gain)
-    learner.start(head)
-    head.to(device)
-    half, generator = has_bfloat16(device), torch.Generator().manual_seed(seed)
+def _calibrate(
+    model: DenseModel, embedder: ViewEmbedder, dataset: Dataset, held_out: Sequence[Example], problems: dict[str, str]
+) -> _Candidate:
+    with Spool() as spool, silenced(True):  # They are needed twice, and with many classes would fill the memory.
+        stored = [(example, spool.add(x.numpy())) for example, x in model.outputs(held_out, embedder, problems)]
 
-    def loss(rows: Rows, normalizer: float) -> Tensor:
-        assert isinstance(rows, Tensor)
-        features, pixels, places = crops.draw(len(rows))
-        kept = (torch.rand(len(rows), 1, 1, len(centre), generator=generator) > _DROPOUT) / (1 - _DROPOUT)
-        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=half):
-            outputs = head(torch.from_numpy(features).to(device), torch.from_numpy(pixels).to(device), kept.to(device))
-        return learner.loss(outputs, places, crops.spool) * (len(rows) / normalizer)
+        def outputs() -> Outputs:
+            return ((example, torch.from_numpy(spool.whole(place))) for example, place in stored)
 
-    hidden = {name: p for name, p in head.named_parameters() if p.ndim > 1 and not name.startswith("out.")}
-    others = [p for name, p in head.named_parameters() if name not in hidden]
-    optimiser = Muon(hidden.values(), others, schedule.lr, schedule.steps, half)
-    goal = Objective(loss, torch.ones(schedule.crops_per_epoch))
-    return head, fit(goal, optimiser, schedule.epochs, schedule.batch_size, generator, "Training")
+        model = model.calibrated(dataset, outputs())
+        compared = model.compare_all(dataset, outputs())
+        return _Candidate(embedder, model, compared, model.evaluate(dataset, compared))
 
 
-def _say_choices(schedule: Schedule, view: View, embedder: ViewEmbedder, training: int, held_out: int) -> None:
-    encoder = embedder.encoder
+def _sights(model: DenseModel, compared: Compared, verdicts: list[Verdict]) -> dict[str, Sight]:
+    """Of the photos that a report may show: the worst, then some typical ones."""
+    scored = [verdict for verdict in verdicts if verdict.example.split == compared[-1][0].split]
+    suspects, typical = [verdict for verdict in verdicts if verdict.flagged], verdicts[:: len(verdicts) // GALLERY + 1]
+    comparisons = {example.name: comparison for example, comparison in compared}
+    names = (verdict.example.name for row in (verdicts, scored, suspects, typical) for verdict in row[:GALLERY])
+    return {name: model.sight(comparisons[name]) for name in dict.fromkeys(names)}
+
+
+def _say_choices(view: View, patch: int, training: int, held_out: int) -> None:
     say(
-        f"Using {encoder.backbone.spec.name}, frozen, in {encoder.precision} on {encoder.device}, "
-        f"at about {view.columns * encoder.patch} × {view.rows * encoder.patch} px."
-    )
-    say(
-        f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) on "
-        f"{count(schedule.views, 'view')} of {count(training, 'photo')}, with {held_out:,} held out to calibrate."
+        f"Learning from {count(training, 'photo')} at about {view.columns * patch} × {view.rows * patch} px, "
+        f"with {held_out:,} held out to calibrate."
     )
     if not held_out:
         say("No photo can be held out, so the model is not calibrated. Add photos.")

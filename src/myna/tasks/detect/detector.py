@@ -1,5 +1,6 @@
 """A trained detector: from a head's outputs to boxes with calibrated scores."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -7,18 +8,16 @@ import numpy as np
 from torch import Tensor
 
 from myna.data.dataset import Boxes, Dataset, Example
-from myna.tasks.dense.task import DenseModel, Outputs
-from myna.tasks.detect.boxes import EDGE_OUTPUTS, find_boxes
+from myna.tasks.dense.task import Compared, DenseModel, Outputs
+from myna.tasks.detect.boxes import find_boxes
 from myna.tasks.detect.metrics import Comparison, match, score
+from myna.tasks.detect.suspects import confusions, judge_boxes
+from myna.tasks.findings import Box, Sight, Verdict
 from myna.trust.scores import best_threshold, fit_platt, platt
 
 
 class Detector(DenseModel):
-    task = "detect"
-
-    @staticmethod
-    def head_shape(classes: int) -> tuple[int, bool]:
-        return classes + EDGE_OUTPUTS, False
+    task, fine, measure = "detect", False, "map"
 
     def calibrated(self, dataset: Dataset, outputs: Outputs) -> Self:
         """A score becomes the chance that its box is right: of the right class, with an IoU of 0.5, and no repeat."""
@@ -51,7 +50,29 @@ class Detector(DenseModel):
         return Comparison(truth, boxes, logits, found, match(truth, boxes, found))
 
     def score(self, comparisons: Sequence[Comparison]) -> dict[str, Any]:
-        return score(self.classes, comparisons, self._chances, self.calibration["min_score"])
+        cut = self.calibration["min_score"]
+        pairs = Counter(confusions(list(comparisons), [self._chances(c.logits) >= cut for c in comparisons]))
+        return score(self.classes, comparisons, self._chances, cut) | {
+            "confusions": [
+                {"label": self.classes[a], "predicted": self.classes[b], "boxes": n}
+                for (a, b), n in pairs.most_common()
+            ]
+        }
+
+    def verdicts(self, compared: Compared) -> list[Verdict]:
+        chances = [self._chances(c.logits) for _, c in compared]
+        cut = self.calibration["min_score"]
+        found = sum(np.nansum(c.right[p >= cut]) for (_, c), p in zip(compared, chances, strict=True))
+        misses = 1 - (found + 1) / (sum(int((~c.truth.ignored).sum()) for _, c in compared) + 2)
+        return [judge_boxes(*pair, p, self.classes, misses) for pair, p in zip(compared, chances, strict=True)]
+
+    def sight(self, c: Comparison) -> Sight:
+        true = zip(c.truth.labels.tolist(), c.truth.xyxy.tolist(), strict=True)
+        found = zip(c.labels.tolist(), c.boxes.tolist(), self._chances(c.logits).tolist(), strict=True)
+        return Sight(
+            [Box(self.classes[k], tuple(xyxy)) for k, xyxy in true],
+            [Box(self.classes[k], tuple(xyxy), p) for k, xyxy, p in found if p >= self.calibration["min_score"]],
+        )
 
     def _chances(self, logits: np.ndarray) -> np.ndarray:
         return platt(logits, self.calibration["slope"], self.calibration["offset"])

@@ -13,23 +13,22 @@ from myna.models.spool import Spool
 from myna.models.views import View
 from myna.tasks.dense.crops import Crop, Truth
 from myna.tasks.dense.head import DenseHead
-from myna.tasks.dense.schedule import CROP
 from myna.tasks.dense.task import DenseModel
 from myna.tasks.detect.boxes import CELLS_PER_PATCH, EDGE_OUTPUTS, decode, pairwise_iou
 from myna.tasks.detect.detector import Detector
-from myna.tasks.settings import Settings
+from myna.tasks.job import Job
+from myna.training.loop import Terms
 
 _CELLS_PER_BOX = 10
 _FOCUS = 1.5
 _BOX_WEIGHT = 1.25
-_SIDE = CROP * CELLS_PER_PATCH
 
 
 class DetectLearner:
     model: type[DenseModel] = Detector
     fewest_views = 2  # A few boxes tell far less of a photo than a mask does.
 
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+    def __init__(self, dataset: Dataset, job: Job) -> None:
         self.labelling: Any = {"category_ids": dataset.category_ids}
         self.classes_in: list[set[int]] = []
         sizes: dict[int, list[float]] = {}
@@ -45,7 +44,12 @@ class DetectLearner:
         self._numbers = np.zeros(len(dataset.classes), int)  # Of the data's classes in the model.
         self._numbers[sorted(sizes)] = range(len(sizes))
         self.sizes = [float(np.median(found)) for found in sizes.values()]
-        self._kind, self._usual_mass = settings.loss, 0.0
+        self.outputs, self._kind, self._own_loss = (
+            len(self.classes) + EDGE_OUTPUTS,
+            job.settings.loss_name,
+            job.own_loss,
+        )
+        self.memory = [torch.zeros(())]  # The usual mass of a batch's targets.
 
     def start(self, head: DenseHead) -> None:
         assert head.out.bias is not None
@@ -65,29 +69,31 @@ class DetectLearner:
         target = np.c_[shares * grid * CELLS_PER_PATCH, labels, boxes.ignored].astype(np.float32)
         return Truth(target, np.c_[labels, y, x, weights][~boxes.ignored])
 
-    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor:
+    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Terms:
         logits, rough, boxes, centres = decode(outputs)
         truths = _gather(crops).to(outputs.device)
         with torch.no_grad():
-            quality, matched, counted = _assign(logits, boxes, centres, truths)
-            filled = torch.tensor([[crop.columns, crop.rows] for crop in crops], device=outputs.device)
+            quality, matched, counted = _assign(logits, boxes, centres, truths, outputs.shape[-1])
+            filled = torch.tensor([crop.filled[::-1] for crop in crops], device=outputs.device)
             counted &= (centres < CELLS_PER_PATCH * filled[:, None]).all(-1)
             targets = torch.zeros_like(logits).scatter_(2, matched[..., 4:5].long(), quality[..., None])
             # A running mean, or a batch with one box would weigh as much as a batch with a hundred.
             mass = max(float(quality.sum()), 1.0)
-            self._usual_mass = 0.9 * (self._usual_mass or mass) + 0.1 * mass
-        scale: Any = {"normalizer": self._usual_mass}
+            self.memory[0].fill_(0.9 * (float(self.memory[0]) or mass) + 0.1 * mass)
+        scale: Any = {"normalizer": float(self.memory[0])}
         found = losses.binary_focal_loss(logits, targets, gamma=_FOCUS, sample_weight=counted, **scale)
         # Both the rough and the corrected box are to fit, in the few cells that have a box.
         chosen = (quality > 0).nonzero(as_tuple=True)
         both, true = torch.stack([rough[chosen], boxes[chosen]]), matched[chosen][:, :4].expand(2, -1, -1)
         scale["sample_weight"] = quality[chosen].expand(2, -1)
-        if self._kind == "mse":  # In units of the true box's size, as the IoU losses are.
+        if self._own_loss:
+            placed = self._own_loss(both.flatten(0, 1), true.flatten(0, 1))
+        elif self._kind == "mse":  # In units of the true box's size, as the IoU losses are.
             size = (true[..., 2:] - true[..., :2]).clamp(min=1).repeat(1, 1, 2)
             placed = losses.mse_loss(both / size, true / size, **scale)
         else:
-            placed = losses.iou_loss(both, true, kind=str(self._kind), **scale)
-        return found + _BOX_WEIGHT * placed
+            placed = losses.iou_loss(both, true, kind=self._kind, **scale)
+        return {"focal": found, self._kind: _BOX_WEIGHT * placed}
 
 
 def _gather(crops: list[Crop]) -> Tensor:
@@ -95,14 +101,17 @@ def _gather(crops: list[Crop]) -> Tensor:
     visible = []
     for crop in crops:
         boxes = crop.target - np.array([crop.left, crop.top] * 2 + [0, 0], np.float32) * CELLS_PER_PATCH
-        visible.append(boxes[(boxes[:, 2:4] > 0).all(1) & (boxes[:, :2] < _SIDE).all(1)])
+        boxes[:, :4] *= np.tile(np.divide(crop.filled, crop.window)[::-1], 2)
+        if crop.mirrored:
+            boxes[:, [0, 2]] = crop.filled[1] * CELLS_PER_PATCH - boxes[:, [2, 0]]
+        visible.append(boxes[(boxes[:, 2:4] > 0).all(1) & (boxes[:, :2] < crop.side * CELLS_PER_PATCH).all(1)])
     padded = np.tile(np.array([-9, -9, -8, -8, 0, 1], np.float32), (len(crops), max(1, *map(len, visible)), 1))
     for row, boxes in zip(padded, visible, strict=True):
         row[: len(boxes)] = boxes
     return torch.from_numpy(padded)
 
 
-def _assign(logits: Tensor, boxes: Tensor, centres: Tensor, truths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _assign(logits: Tensor, boxes: Tensor, centres: Tensor, truths: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
     """Give each box to the cells in it that already find it best (task-aligned assignment, Feng et al. 2021).
 
     For each cell: the score that it should give (0 for background), its box, and whether its score counts. The best
@@ -113,7 +122,7 @@ def _assign(logits: Tensor, boxes: Tensor, centres: Tensor, truths: Tensor) -> t
     offset = torch.maximum(across, down)
     inside = offset < 1
     # Another crop answers for a box whose middle is outside this one.
-    excused = ((middle < 0) | (middle > _SIDE)).any(-1, keepdim=True) | (truths[..., 5:] > 0)
+    excused = ((middle < 0) | (middle > side)).any(-1, keepdim=True) | (truths[..., 5:] > 0)
 
     iou = pairwise_iou(truths[..., :4], boxes)
     scores = logits.transpose(1, 2).gather(1, truths[..., 4:5].long().expand_as(iou)).sigmoid()

@@ -9,7 +9,7 @@ import torch
 
 from myna.data.dataset import Boxes
 from myna.tasks.detect.boxes import pairwise_iou
-from myna.trust.calibration import calibration_error
+from myna.trust.calibration import calibration_error, deferral, reliability
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ def score(
             name: {"boxes": n, "map": float(ap.mean()) if n else None, "map50": float(ap[0]) if n else None}
             for name, n, ap in zip(classes, objects.tolist(), precisions.T, strict=True)
         },
+        "reliability": reliability(chance[shown], right[shown]),
+        "deferral": deferral(chance[shown], right[shown]),
     }
 
 

@@ -17,10 +17,10 @@ from myna.models.spool import Spool
 from myna.models.views import View
 from myna.tasks.dense.crops import Crop, Truth
 from myna.tasks.dense.head import DenseHead
-from myna.tasks.dense.schedule import CROP
 from myna.tasks.dense.task import DenseModel
+from myna.tasks.job import Job
 from myna.tasks.segment.segmenter import Segmenter
-from myna.tasks.settings import Settings
+from myna.training.loop import Terms
 
 _CELLS_PER_PATCH = 8
 _ANCHORS = 6  # Per class and view.
@@ -39,11 +39,13 @@ class SegmentLearner:
     model: type[DenseModel] = Segmenter
     fewest_views = 1
 
-    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+    def __init__(self, dataset: Dataset, job: Job) -> None:
         assert dataset.scheme is not None
-        self._scheme, self._loss = dataset.scheme, _LOSSES[settings.loss]
-        self._rng = np.random.default_rng(settings.seed)
+        self._scheme, self._kind, self._own_loss = dataset.scheme, job.settings.loss_name, job.own_loss
+        self._rng = np.random.default_rng(job.settings.seed)
         self.classes = dataset.classes
+        self.outputs = len(self.classes) + (self._kind == "heteroscedastic")
+        self.memory: list[Tensor] = []
         self.labelling: Any = dataset.scheme.as_json()
         measures = []
         with progress("Measuring masks", len(dataset.examples)) as advance:
@@ -71,7 +73,8 @@ class SegmentLearner:
 
     def start(self, head: DenseHead) -> None:
         assert head.out.bias is not None
-        head.out.bias.data[:] = torch.from_numpy(0.5 * np.log(self._areas / self._areas.max() + 1e-4)).repeat(4)
+        guess = np.r_[0.5 * np.log(self._areas / self._areas.max() + 1e-4), 0.0][: self.outputs]
+        head.out.bias.data[:] = torch.from_numpy(guess).repeat(4)
 
     def truth(self, view: View, spool: Spool) -> Truth:
         mask = read_mask(view.example, self._scheme)
@@ -87,8 +90,21 @@ class SegmentLearner:
             anchors.append(np.c_[np.full(_ANCHORS, k), row / 4, column / 4, np.full(_ANCHORS, len(places))])
         return Truth(spool.add(target), np.concatenate(anchors))
 
-    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Tensor:
-        targets = np.full((len(crops), CROP * _CELLS_PER_PATCH, CROP * _CELLS_PER_PATCH), IGNORED, np.int16)
-        for crop, target in zip(crops, targets, strict=True):
-            spool.read(crop.target, crop.top * _CELLS_PER_PATCH, crop.left * _CELLS_PER_PATCH, target)
-        return self._loss(outputs, torch.from_numpy(targets).to(outputs.device), ignore_index=IGNORED)
+    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Terms:
+        squares = np.full((len(crops), *outputs.shape[2:]), IGNORED, np.int16)
+        for crop, square in zip(crops, squares, strict=True):
+            crop.cut(spool, crop.target, _CELLS_PER_PATCH, square)
+        targets = torch.from_numpy(squares).to(outputs.device)
+        if self._own_loss:  # With the ignored value that torch's losses expect. They give NaN if nothing is left.
+            known = targets != IGNORED
+            value = (
+                self._own_loss(outputs.float(), targets.long().where(known, -100)) if known.any() else 0 * outputs.sum()
+            )
+        elif self._kind == "heteroscedastic":
+            noise = torch.Generator(outputs.device).manual_seed(int(crops[0].rng.integers(2**62)))
+            value = losses.heteroscedastic_cross_entropy(
+                outputs[:, :-1], targets, outputs[:, -1], samples=10, generator=noise, ignore_index=IGNORED
+            )
+        else:
+            value = _LOSSES[self._kind](outputs, targets, ignore_index=IGNORED)
+        return {self._kind: value}

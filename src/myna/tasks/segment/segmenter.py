@@ -1,8 +1,9 @@
 """A trained segmenter: from a head's outputs to a mask and a map of entropy, at the photo's own size."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,27 +13,19 @@ from myna import losses
 from myna.data.dataset import Dataset, Example
 from myna.data.masks import IGNORED, MaskScheme, read_mask
 from myna.models.views import View, ViewEmbedder
-from myna.tasks.dense.task import DenseModel, Outputs
-from myna.trust.calibration import fit_temperature
+from myna.tasks.dense.task import Compared, DenseModel, Outputs
+from myna.tasks.findings import Sight, Verdict
+from myna.tasks.segment import metrics
+from myna.tasks.segment.metrics import Comparison
+from myna.trust.calibration import fit_temperature, without_noise
 
 _CLOSER = 1.2
 _STRIP = 1 << 22  # Logits in memory at once.
-_CALIBRATION_PIXELS = 4000  # Per photo.
-
-
-class Comparison(NamedTuple):
-    """One photo's pixels: per class those that are true, found and both, and the surprise of them all."""
-
-    counts: np.ndarray
-    nats: float
+_CALIBRATION_PIXELS, _SAMPLED_PIXELS = 4000, 500  # Per photo.
 
 
 class Segmenter(DenseModel):
-    task = "segment"
-
-    @staticmethod
-    def head_shape(classes: int) -> tuple[int, bool]:
-        return classes, True
+    task, fine, measure = "segment", True, "miou"
 
     @property
     def scheme(self) -> MaskScheme:
@@ -47,10 +40,10 @@ class Segmenter(DenseModel):
         first = None
         for view, output in results:
             if not view.mirrored:
-                first = view.example, output
+                first = view.example, self.logits(output)
             elif first and first[0] is view.example:
                 plain = torch.nn.functional.interpolate(first[1][None], output.shape[1:], mode="bilinear")[0]
-                yield view.example, (plain + output.flip(-1)) / 2
+                yield view.example, (plain + self.logits(output).flip(-1)) / 2
 
     def calibrated(self, dataset: Dataset, outputs: Outputs) -> Self:
         logits, labels, rng = (
@@ -79,29 +72,33 @@ class Segmenter(DenseModel):
 
     def compare(self, dataset: Dataset, example: Example, output: Tensor) -> Comparison:
         mask, classes = read_mask(example, self.scheme), len(self.classes)
-        counts, nats = np.zeros((3, classes), np.int64), 0.0
+        found, table, nats = np.empty(mask.shape, np.uint8), np.zeros(classes**2, np.int64), 0.0
+        places = np.unravel_index(np.random.default_rng(0).integers(mask.size, size=_SAMPLED_PIXELS), mask.shape)
+        confidence = np.empty(_SAMPLED_PIXELS, np.float32)
         for rows, logits in self._strips(output, example.size):
-            known = mask[rows] != IGNORED
-            true, found = mask[rows][known], logits.numpy().argmax(-1)[known]
-            counts += [np.bincount(pixels, minlength=classes) for pixels in (true, found, true[true == found])]
+            found[rows], known = logits.numpy().argmax(-1), mask[rows] != IGNORED
+            table += np.bincount(mask[rows][known].astype(int) * classes + found[rows][known], minlength=classes**2)
             target = torch.tensor(mask[rows])
             nats += float(losses.cross_entropy(logits, target, dim=-1, ignore_index=IGNORED, reduction="sum"))
-        return Comparison(counts, nats)
+            here = (rows.start <= places[0]) & (places[0] < rows.stop)
+            confidence[here] = logits[places[0][here] - rows.start, places[1][here]].softmax(-1).amax(-1).numpy()
+        pixels = Counter({divmod(k, classes): int(table[k]) for k in np.flatnonzero(table).tolist()})
+        known = mask[places] != IGNORED
+        correct = (mask[places] == found[places])[known]
+        return Comparison(pixels, nats, confidence[known], correct, metrics.pack_masks(mask, found))
 
     def score(self, comparisons: Sequence[Comparison]) -> dict[str, Any]:
-        """A class that no true mask holds is not measured, and is left out of the mean."""
-        true, found, both = sum(comparison.counts for comparison in comparisons)  # type: ignore[misc]
-        iou, pixels = both / np.maximum(true + found - both, 1), int(true.sum())
-        return {
-            "photos": len(comparisons),
-            "miou": float(iou[true > 0].mean()) if pixels else None,
-            "pixel_accuracy": float(both.sum() / pixels) if pixels else None,
-            "bits": sum(comparison.nats for comparison in comparisons) / pixels / math.log(2) if pixels else None,
-            "classes": {
-                name: {"pixels": n, "iou": share if n else None}
-                for name, n, share in zip(self.classes, true.tolist(), iou.tolist(), strict=True)
-            },
-        }
+        return metrics.score(self.classes, comparisons)
+
+    def verdicts(self, compared: Compared) -> list[Verdict]:
+        return metrics.verdicts(self.classes, compared)
+
+    def sight(self, comparison: Comparison) -> Sight:
+        return metrics.sight(comparison)
+
+    def logits(self, output: Tensor) -> Tensor:
+        """From a head's output for one photo."""
+        return without_noise(output.permute(1, 2, 0), len(self.classes)).permute(2, 0, 1)
 
     def _strips(self, output: Tensor, size: tuple[int, int]) -> Iterator[tuple[slice, Tensor]]:
         """Calibrated logits, rows × width × classes, enlarged bilinearly a few rows at a time."""

@@ -1,0 +1,104 @@
+"""Telling whether a run may go on from its checkpoint: only with the very same data and settings."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from myna import ranks
+from myna.console import say, some
+from myna.data.dataset import Dataset, Example
+from myna.errors import InputError
+from myna.models.backbone import Backbone
+from myna.models.bundle import Bundle, key_of
+from myna.models.checkpoint_file import remove_checkpoint
+from myna.models.run import read_manifest
+from myna.tasks.settings import Settings, option
+from myna.training.checkpoints import Checkpoints
+
+Identity = dict[str, Any]
+
+
+def identify(dataset: Dataset, settings: Settings, backbone: Backbone | None) -> Identity:
+    if dataset.unit == "row":
+        rows = "\n".join([f"{e.digest.hex()} {e.split} {e.label} {e.group}" for e in dataset.examples])
+        data = {"the table": hashlib.sha256(rows.encode(errors="backslashreplace")).hexdigest()}
+    else:
+        data = {example.name: _hash_photo(example) for example in dataset.examples}
+        data["the list of classes"] = key_of(names=dataset.names, scheme=dataset.scheme and dataset.scheme.as_json())
+    identity = {"settings": settings.as_json(), "data": data, "weights": backbone and backbone.bundle.fingerprint}
+    if len(set(ranks.collect([key_of(**identity)]))) > 1:
+        raise InputError(f"The processes of this job do not all have the same {dataset.root}, backbone and options.")
+    return identity
+
+
+def _hash_photo(example: Example) -> str:
+    digest = hashlib.sha256(example.digest + ascii((example.label, example.split, example.group)).encode())
+    if example.boxes:
+        digest.update(
+            b"".join(array.tobytes() for array in (example.boxes.xyxy, example.boxes.labels, example.boxes.ignored))
+        )
+    if example.mask:
+        digest.update(example.mask.read_bytes())
+    for shape in example.drawing.shapes if example.drawing else ():
+        digest.update(ascii((shape.label, shape.xyxy, shape.ignored)).encode())
+        for array in (*shape.polygons, *([shape.runs.lengths] if shape.runs else [])):
+            digest.update(array.tobytes())
+    return digest.hexdigest()[:12]
+
+
+def is_finished(folder: Path, identity: Identity, saved: Bundle | None, overwrite: bool) -> bool:
+    """For --resume. Refuses a checkpoint or a run of other data or settings."""
+    if saved:
+        if changes := _changes(saved.description["identity"], identity):
+            raise InputError(f"Cannot resume {folder}: {changes}. Undo that, or start again with --overwrite alone.")
+        return False
+    manifest = read_manifest(folder)
+    if not manifest or manifest.get("identity") == key_of(**identity):
+        if not manifest:
+            say(f"{folder} has no checkpoint, so training starts from the beginning.")
+        return bool(manifest)
+    if overwrite:
+        return False
+    changes = _changes(identity | {"settings": manifest.get("settings") or {}}, identity) or "the data has changed"
+    raise InputError(f"Cannot resume {folder}, which is finished: {changes}. Replace it with --overwrite.")
+
+
+def _changes(old: Identity, new: Identity) -> str:
+    changes = [
+        f"{option(name)} was {_spell(before)} and is now {_spell(now)}"
+        for name, now in new["settings"].items()
+        if (before := old["settings"].get(name)) != now
+    ]
+    if not changes and old["weights"] != new["weights"]:
+        changes.append("the weights of --backbone have changed")
+    if names := sorted({name for name, _ in old["data"].items() ^ new["data"].items()}):
+        changes.append(f"the data has changed ({some(names, 3)})")
+    return "; ".join(changes)
+
+
+def _spell(value: object) -> str:
+    return "not given" if value is None or value is False else "given" if value is True else str(value)
+
+
+@contextmanager
+def checkpointing(folder: Path, identity: Identity, saved: Bundle | None) -> Iterator[Checkpoints]:
+    """The checkpoint goes when the run is written, and after a failure if it holds nothing worth keeping."""
+    existed = folder.exists()
+    checkpoints = Checkpoints(folder, identity, saved)
+    if checkpoints.is_worth_keeping:
+        say(f"Going on from the checkpoint in {folder}.")
+    try:
+        yield checkpoints
+    except BaseException as error:
+        if ranks.is_first() and not checkpoints.is_worth_keeping and not saved:
+            with suppress(OSError):
+                remove_checkpoint(folder)
+                if not existed:
+                    folder.rmdir()
+        elif isinstance(error, KeyboardInterrupt):
+            say("Stopped. The same command with --resume goes on from the last checkpoint.")
+        raise
+    if ranks.is_first():
+        remove_checkpoint(folder)

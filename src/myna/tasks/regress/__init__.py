@@ -1,0 +1,1 @@
+"""Regression: a number for each example, with its error bar."""

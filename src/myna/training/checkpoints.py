@@ -1,0 +1,97 @@
+"""Saving a run's progress, so that it can go on after any interruption.
+
+A run is a row of stages, one for each call of the loop. The checkpoint holds the result of those that are over, and all
+that the present one needs. Whatever lies between stages is quick or cached, and is simply done again.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from myna import ranks
+from myna.data.files import CHECKPOINT
+from myna.errors import InputError
+from myna.models.bundle import Bundle
+from myna.models.checkpoint_file import has_progress, write_checkpoint
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from myna.training.optimisers import Optimiser
+
+_SHARE_OF_TIME = 0.02
+_SHORTEST_WAIT = 1.0  # Seconds.
+
+
+@dataclass(frozen=True)
+class Stage:
+    facts: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def restore(self, tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser") -> None:
+        import torch
+
+        saved = {name: torch.tensor(array) for name, array in self.arrays.items()}
+        for name, tensor in _named(tensors, () if self.facts["over"] else best).items():
+            if name not in saved or saved[name].shape != tensor.shape:
+                raise InputError("The checkpoint was written for another network. Start again with --overwrite.")
+            tensor.detach().copy_(saved[name])
+        if not self.facts["over"]:
+            optimiser.restore({name.removeprefix("optimiser/"): tensor for name, tensor in saved.items()})
+
+
+class Checkpoints:
+    """`identity` tells the data and the settings. `saved` is an earlier checkpoint to go on from."""
+
+    def __init__(self, folder: Path, identity: dict[str, Any], saved: Bundle | None) -> None:
+        self.path, self._identity = folder / CHECKPOINT, identity
+        self._stages = _unpack(saved) if saved else []
+        self._number, self._next_time = -1, 0.0
+        self.is_worth_keeping = saved is not None and has_progress(saved)
+        if not saved:
+            ranks.by_first(self._write)
+
+    def next_stage(self) -> Stage | None:
+        """Begin a stage, and return what is saved of it."""
+        self._number += 1
+        return self._stages[self._number] if self._number < len(self._stages) else None
+
+    def are_due(self) -> bool:
+        return ranks.is_first() and time.monotonic() >= self._next_time
+
+    def save(
+        self, facts: dict[str, Any], tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser"
+    ) -> None:
+        start = time.monotonic()
+        state = {f"optimiser/{name}": tensor for name, tensor in optimiser.state().items()}
+        arrays = _arrays(_named(tensors, best) | state)
+        if all(np.isfinite(array).all() for array in arrays.values()):  # Or else the last good one stays.
+            self._write(Stage(facts, arrays))
+            self.is_worth_keeping |= facts["step"] > 0 or self._number > 0
+        now = time.monotonic()
+        self._next_time = now + max((now - start) / _SHARE_OF_TIME, _SHORTEST_WAIT)
+
+    def finish_stage(self, facts: dict[str, Any], tensors: Sequence["Tensor"]) -> None:
+        arrays = {name: array.copy() for name, array in _arrays(_named(tensors, ())).items()}
+        self._stages[self._number : self._number + 1] = [Stage(facts, arrays)]
+
+    def _write(self, *present: Stage) -> None:
+        stages = [*self._stages[: max(self._number, 0)], *present]
+        arrays = {f"{i}/{name}": array for i, stage in enumerate(stages) for name, array in stage.arrays.items()}
+        write_checkpoint(self.path, Bundle({"identity": self._identity, "stages": [s.facts for s in stages]}, arrays))
+
+
+def _named(tensors: Sequence["Tensor"], best: Sequence["Tensor"]) -> dict[str, "Tensor"]:
+    return {f"{kind}/{i}": tensor for kind, row in (("now", tensors), ("best", best)) for i, tensor in enumerate(row)}
+
+
+def _arrays(tensors: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
+    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def _unpack(saved: Bundle) -> list[Stage]:
+    return [Stage(facts, saved.part(f"{i}/")) for i, facts in enumerate(saved.description["stages"])]
