@@ -32,7 +32,10 @@ def test_only_overwrite_replaces_a_run_and_it_spares_other_files(data, train, tm
     train(data, overwrite=True)
     assert myna.load(tmp_path / "run").classes == ["blue", "green", "red"]
     names = sorted(path.name for path in (tmp_path / "run").iterdir())
-    assert names == ["metrics.json", "model.json", "model.safetensors", "notes.txt", "repaired.csv", "skipped.csv"]
+    assert names == [
+        *["duplicates.csv", "metrics.json", "model.json", "model.safetensors", "notes.txt"],
+        *["repaired.csv", "report.html", "skipped.csv", "suspects.csv"],
+    ]
 
 
 @pytest.mark.parametrize("out", ["data", "data/red/0.png", "data/red/0.png/run", "theirs"])
@@ -43,7 +46,7 @@ def test_a_bad_destination_is_refused_before_the_data_is_read(data, train, tmp_p
         train(tmp_path / "no such data", tmp_path / out, overwrite=True)
 
 
-@pytest.mark.parametrize("failing_rename", range(8))
+@pytest.mark.parametrize("failing_rename", range(0, 17, 2))
 def test_a_failed_overwrite_leaves_the_old_run(data, train, tmp_path, monkeypatch, failing_rename):
     train(data)
     before, renames, replace = contents(tmp_path / "run"), iter(range(99)), Path.replace
@@ -74,7 +77,7 @@ def test_a_failed_first_write_leaves_nothing(data, train, tmp_path, monkeypatch)
     [
         ("model.json", lambda b: b[:99], r"model\.json is damaged"),
         ("model.json", lambda b: b.replace(b'"green"', b'"blue"'), "has changed"),
-        ("model.json", lambda b: json.dumps(json.loads(b) | {"format_version": 2}).encode(), "Upgrade Myna"),
+        ("model.json", lambda b: json.dumps(json.loads(b) | {"format_version": 99}).encode(), "Upgrade Myna"),
         ("model.safetensors", lambda b: b[:-1], r"model\.safetensors is missing or damaged"),
         ("model.safetensors", lambda b: b[:-999] + b"damage" + b[-993:], "has changed"),
     ],

@@ -14,10 +14,11 @@ def chances(model, inputs):
     return np.array([list(row["probabilities"].values()) for row in model.predict(inputs)])
 
 
-@pytest.mark.parametrize("loss", ["cross-entropy", "focal", "mse"])
+@pytest.mark.parametrize("loss", ["cross-entropy", "focal", "mse", "heteroscedastic"])
 @pytest.mark.parametrize("options", [{}, {"backbone": "none", "size": 8, "epochs": 15}], ids=["frozen", "scratch"])
 def test_it_learns_with_mynas_own_losses(tmp_path, photos, train, monkeypatch, loss, options):
-    name, calls = {"cross-entropy": "cross_entropy", "focal": "focal_loss", "mse": "mse_loss"}[loss], []
+    names = {"cross-entropy": "cross_entropy", "heteroscedastic": "heteroscedastic_cross_entropy"}
+    name, calls = names.get(loss, f"{loss}_loss"), []
     function = getattr(myna.losses, name)
     monkeypatch.setattr(myna.losses, name, lambda *args, **kwargs: calls.append(1) or function(*args, **kwargs))
     for split in ("train", "test"):
@@ -102,7 +103,7 @@ def test_groups_are_held_out_whole(tmp_path, photos, train):
     assert model.evaluate(tmp_path / "data")["seen_in_training"] == 40
 
 
-@pytest.mark.parametrize(("labels", "message"), [("3344", "holds numbers"), ("wxyz", "as with an ID")])
+@pytest.mark.parametrize(("labels", "message"), [("3344", "few whole numbers"), ("wxyz", "as with an ID")])
 def test_numbers_and_ids_ask_for_the_task(tmp_path, photos, train, labels, message):
     rows = [f"{photos.one(tmp_path / 'data' / f'{i}.png').name},{label}" for i, label in enumerate(labels)]
     (tmp_path / "data" / "metadata.csv").write_text("\n".join(["file_name,quality", *rows]))

@@ -49,7 +49,7 @@ def test_every_backbone_gives_timms_features(tmp_path, save_backbone, arguments,
 
 
 def test_int8_features_do_not_depend_on_the_batch(tiny_vit):
-    function = Encoder(pretrained_backbone(str(tiny_vit), None), "cpu").function
+    function = Encoder(pretrained_backbone(str(tiny_vit), None), "cpu").engine()
     assert (function(PIXELS)[:1] == function(PIXELS[:1])).all()
 
 

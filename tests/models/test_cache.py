@@ -27,6 +27,9 @@ class MeanColour:
         self.backbone = Backbone(Bundle({}, {"weight": np.array([weight])}))
         self.precision, self.stop_after, self.photos = precision, stop_after, []
 
+    def engine(self):
+        return self.function
+
     def function(self, pixels):
         if self.stop_after and len(self.photos) >= self.stop_after:
             raise KeyboardInterrupt
@@ -112,3 +115,10 @@ def test_it_is_private_and_clearing_spares_other_files(empty_cache):
     mine.touch()
     cache.clear()
     assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_arrays_in_any_layout_come_back_as_they_were(tmp_path):
+    table = np.arange(12).reshape(3, 4)
+    arrays = {"transposed": table.T, "strided": table[:, ::2], "scalar": np.array(3.0), "empty": np.empty((2, 0))}
+    Bundle({}, arrays).save(tmp_path / "file")
+    np.testing.assert_equal(Bundle.load(tmp_path / "file").arrays, arrays)

@@ -6,48 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from made_up import write_shapes
+from PIL import Image
 
 import myna
-
-SIZE = (120, 90)
-KINDS = {"disc": ((220, 60, 50), 40), "tile": ((50, 90, 220), 200)}  # Colour, and value in the masks.
-
-
-def draw_shapes(rng):
-    """A photo, its mask and its boxes: one shape in each half."""
-    photo = Image.fromarray(rng.integers(90, 130, (SIZE[1], SIZE[0], 3), np.uint8))
-    mask, boxes = Image.new("L", SIZE), []
-    for left in (0, 60):
-        name, (width, height) = rng.choice(list(KINDS)), rng.integers(20, 45, 2)
-        x, y = left + rng.integers(60 - width), rng.integers(90 - height)
-        for image, ink in zip((photo, mask), KINDS[name], strict=True):
-            pen = ImageDraw.Draw(image)
-            (pen.ellipse if name == "disc" else pen.rectangle)((x, y, x + width - 1, y + height - 1), ink)
-        boxes.append((str(name), np.array([x, y, x + width, y + height])))
-    return photo, mask, boxes
-
-
-def write_shapes(root, task, train=30, test=8):
-    rng, truth = np.random.default_rng(0), {}
-    for split, number in (("train", train), ("test", test)):
-        labels = root / split / ("labels" if task == "detect" else "masks")
-        labels.mkdir(parents=True)
-        (root / split / "images").mkdir()
-        for i in range(number):
-            photo, mask, boxes = draw_shapes(rng)
-            photo.save(path := root / split / "images" / f"{i}.png")
-            truth[path] = boxes if task == "detect" else np.array(mask)
-            if task == "segment":
-                mask.save(labels / f"{i}.png")
-                continue
-            rows = [
-                (list(KINDS).index(name), *(b[:2] + b[2:]) / 2 / SIZE, *(b[2:] - b[:2]) / SIZE) for name, b in boxes
-            ]
-            (labels / f"{i}.txt").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
-    if task == "detect":
-        (root / "classes.txt").write_text("disc\ntile\n")
-    return truth
 
 
 def trained(task, tmp_path_factory, tiny_vit):
@@ -190,7 +152,7 @@ class TestSegmenter:
 
 @pytest.mark.parametrize(
     ("task", "loss"),
-    [("detect", "mse"), ("segment", "tversky"), ("segment", "lovasz")],
+    [("detect", "mse"), ("segment", "tversky"), ("segment", "lovasz"), ("segment", "heteroscedastic")],
 )
 def test_other_losses_learn(task, loss, tmp_path, train):
     write_shapes(tmp_path / "data", task, train=8, test=3)
@@ -249,7 +211,11 @@ def test_a_convolutional_backbone_trains(tmp_path, train, save_backbone):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"loss": "dice"}, "giou"), ({"backbone": "none"}, "pretrained"), ({"class_weight": "balanced"}, "classifiers")],
+    [
+        ({"loss": "dice"}, "giou"),
+        ({"optimizer": "lbfgs"}, "linear heads"),
+        ({"class_weight": "balanced"}, "classifiers"),
+    ],
 )
 def test_options_of_other_tasks_are_refused(options, message, tmp_path, train):
     write_shapes(tmp_path / "data", "detect", train=2, test=0)

@@ -15,8 +15,7 @@ from myna.models.spool import Spool
 from myna.tasks.dense.schedule import choose_schedule, hold_out
 from myna.tasks.detect.boxes import pairwise_iou
 from myna.tasks.detect.metrics import Comparison, match, score
-from myna.tasks.settings import Settings
-from myna.training.optimisers import Muon
+from myna.training.optimisers import Group, Muon
 from myna.trust.scores import best_threshold, fit_platt, platt
 
 
@@ -72,7 +71,7 @@ def test_platt_scaling_keeps_the_order_with_little_evidence(logits, right):
 
 def test_the_size_follows_the_objects_and_the_length_follows_the_data():
     def choose(number, size, objects):
-        return choose_schedule(photos(number, size), objects, 14, 1, Settings())
+        return choose_schedule(photos(number, size), objects, 14, 1, None)
 
     large, small, tiny = (choose(100, (2000, 1500), [share]).patches for share in (0.5, 0.05, 0.015))
     assert large < small < tiny
@@ -80,7 +79,8 @@ def test_the_size_follows_the_objects_and_the_length_follows_the_data():
     assert choose(100, (120, 120), [0.015]).patches <= 120 * 120 / 16
     few, many, more = (choose(number, (640, 480), [0.1]) for number in (50, 5000, 50_000))
     assert few.views > many.views == 1
-    assert few.steps < many.steps < more.steps <= 10 * many.steps
+    few, many, more = (schedule.epochs * schedule.crops(16) for schedule in (few, many, more))
+    assert few < many < more <= 10 * many + 10
 
 
 def test_holding_out_keeps_copies_together_and_rare_classes_in():
@@ -136,7 +136,7 @@ def test_muon_steps_along_the_orthogonalised_gradient():
         loss.backward()
         return loss.detach()
 
-    Muon([kernel], [bias], lr=1.0, steps=1, half=False).step(evaluate)
+    Muon([Group([kernel], orthogonal=True), Group([bias])], lr=1.0, half=False).step(evaluate, 1.0)
     u, _, vh = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     assert torch.cosine_similarity(-kernel.detach().flatten(), (u @ vh).flatten(), 0) > 0.97
     assert bias < 0

@@ -47,7 +47,7 @@ def test_sets_keep_their_promise_however_few_photos_calibrate_them(count):
     for _ in range(400):
         logits, labels = honest_logits(rng, count + 50)
         probabilities = special.softmax(logits, 1)
-        threshold = fit_set_threshold(probabilities[np.arange(count), labels[:count]])
+        threshold = fit_set_threshold(probabilities[:count], np.eye(probabilities.shape[1])[labels[:count]])
         covered.append(prediction_sets(probabilities, threshold)[np.arange(len(labels)), labels][count:].mean())
     assert np.mean(covered) == (1 if count < 19 else pytest.approx(0.95, abs=0.008))
 
@@ -70,7 +70,7 @@ def test_the_interval_is_wilsons(right):
 def test_distances_leave_out_a_photos_own_family():
     features, family = normalize(np.random.default_rng(0).normal(size=(1100, 8))), np.arange(1100) // 2
     expected = np.where(family[:, None] == family, np.inf, cosine_distances(features)).min(1)
-    assert familiarity.distances(features, features, (family, family)) == pytest.approx(expected, abs=1e-6)
+    assert familiarity.distances(features, lambda x: x, features, (family, family)) == pytest.approx(expected, abs=1e-6)
     assert (expected > familiarity.fit_distance_limit(expected)).mean() == pytest.approx(0.01, abs=0.002)
 
 
