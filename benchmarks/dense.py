@@ -65,12 +65,24 @@ def compare(dataset, options, rounds, peer_steps):
         print(f"That time is extrapolated from {peer_steps} of its {theirs[0]['steps']} steps, so {name} has no score.")
 
 
+def finetune(dataset, options):
+    with tempfile.TemporaryDirectory() as scratch:
+        other = write_other_photos(Path(scratch, "other"), dataset.task, dataset.examples[0].size)
+        run_myna(other, Path(scratch, "cache"), "--epochs", 1)
+        result = run_myna(dataset.root, Path(scratch, "cache"), "--finetune", *options)
+    columns = {"seconds": "Seconds", "gigabytes": "Peak GB"} | SCORES[dataset.task]
+    formats = dict.fromkeys(columns, ".1%") | {"seconds": ".0f", "gigabytes": ".2f"}
+    print(f"\n{dataset.root.name}: on held-out photos, {result['training']['finetune']}\n")
+    print_table(columns.values(), formats, {"Myna --finetune": result})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="+", help="a folder of boxes or masks")
     parser.add_argument("--ignore-index", type=int, metavar="N", help="for those folders that hold mask files")
     parser.add_argument("--peer-steps", type=int, metavar="N", help="run N steps of the peer, and extrapolate its time")
     parser.add_argument("--rounds", type=int, default=1, help="how often each of the two runs")
+    parser.add_argument("--finetune", action="store_true", help="time and score that option instead, with no peer")
     arguments = parser.parse_args()
     if arguments.peer_steps is not None and arguments.peer_steps < 4:
         parser.error("--peer-steps must be 4 or more, since the first three are not timed")
@@ -84,7 +96,10 @@ def main():
     for dataset in datasets:
         ignoring = arguments.ignore_index is not None and dataset.examples[0].mask
         options = ["--ignore-index", arguments.ignore_index] if ignoring else []
-        compare(dataset, options, arguments.rounds, arguments.peer_steps)
+        if arguments.finetune:
+            finetune(dataset, options)
+        else:
+            compare(dataset, options, arguments.rounds, arguments.peer_steps)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def silenced(quiet: bool) -> Iterator[None]:
 
 def say(message: str) -> None:
     if not _quiet.get():
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(message) + "\n", end="", file=sys.stderr, flush=True)  # One write: ranks share a terminal.
 
 
 @contextmanager

@@ -64,7 +64,9 @@ def joined(device: str) -> Iterator[str]:
     from torch import distributed
 
     if device in ("auto", "cuda") and torch.cuda.is_available():
-        device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        if (local := int(os.environ.get("LOCAL_RANK", 0))) >= torch.cuda.device_count():
+            raise InputError("There are more processes than GPUs. Lower --nproc-per-node, or pass --device cpu.")
+        device = f"cuda:{local}"
     if on_gpu := device.startswith("cuda"):
         torch.cuda.set_device(device)
     if own := not distributed.is_initialized():
@@ -83,7 +85,10 @@ def _call(name: str, *arguments: Any, **options: Any) -> None:
     try:
         getattr(distributed, name)(*arguments, **options)
     except RuntimeError as error:
-        raise ConnectionError("Another process of this job has stopped. Go on later with --resume.") from error
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise ConnectionError(
+            f"Another process of this job has stopped or is out of reach. Go on with --resume. The cause: {cause}"
+        ) from error
 
 
 def _bounds(length: int) -> tuple[int, int]:

@@ -143,3 +143,20 @@ def test_boxes_and_masks_are_audited_in_folds(task, tmp_path, tiny_vit):
     assert len(items) == 24
     assert items[0]["input"] == "train/images/5.png"
     assert items[0]["label"] != items[0]["suggested"]
+
+
+def test_oversampled_rows_are_copies_and_do_not_flatter(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.r_[np.arange(200), np.repeat(np.arange(200, 220), 15)]
+    x, z = rng.normal(size=(2, 220))[:, rows]
+    result = myna.audit(write_table(tmp_path / "t.csv", x=x, z=z, label=np.where(rows < 200, "ok", "fraud")), epochs=30)
+    assert len(result["duplicates"]) == 20
+    assert result["score"]["accuracy"] < 0.75
+
+
+def test_labels_can_be_trusted_and_the_list_to_exclude_is_never_replaced(flipped, train, tmp_path):
+    metrics = train(flipped[0], trust_labels=True).metrics
+    assert metrics["training"]["left_out"] == 0
+    assert metrics["held_out"]["coverage"] >= 0.95
+    with pytest.raises(myna.InputError, match="would replace"):
+        train(flipped[0], overwrite=True, exclude=tmp_path / "run" / "suspects.csv")

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file
 import myna
 from myna import InputError
 from myna.models.bundle import Bundle
-from myna.models.checkpoint_file import read_checkpoint
+from myna.models.checkpoint_file import locked, read_checkpoint
 from myna.tasks.dense.schedule import Schedule
 from myna.training import loop
 from myna.training.checkpoints import Checkpoints
@@ -65,7 +65,8 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path):
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
         assert not (run / "model.json").exists()
-        (run / ".myna-partial-checkpoint").write_bytes(b"half of a checkpoint")
+        (run / ".myna-partial-checkpoint").mkdir(exist_ok=True)
+        (run / ".myna-partial-checkpoint" / ".tmp123456").write_bytes(b"half of a checkpoint")
         finish(start(*command, run, "--resume"))
     finish(whole)
     assert weights(tmp_path / "SIGKILL") == weights(tmp_path / "SIGINT") == weights(tmp_path / "whole")
@@ -224,3 +225,20 @@ def test_one_rank_prints_and_when_one_dies_the_other_ends(tmp_path):
     assert first.returncode
     assert "has stopped" in err
     assert "Traceback" not in err
+
+
+def test_two_runs_never_share_a_folder(data, train, tmp_path, monkeypatch):
+    with locked(tmp_path / "run"), pytest.raises(InputError, match="Another run"):
+        train(data)
+    # One that finishes while the other still reads its data.
+    module = sys.modules["myna.api.train"]
+    read = module.read_data
+    monkeypatch.setattr(module, "read_data", lambda *a: (monkeypatch.undo(), train(data), read(*a))[2])
+    with pytest.raises(InputError, match="already holds a run"):
+        train(data, seed=1)
+
+
+def test_resume_and_overwrite_together_rebuild_a_damaged_run(data, train, tmp_path):
+    expected = train(data).predict(data)
+    (tmp_path / "run" / "model.safetensors").write_bytes(b"damaged")
+    assert train(data, resume=True, overwrite=True).predict(data) == expected

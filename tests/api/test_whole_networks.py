@@ -99,7 +99,7 @@ def test_finetuning_keeps_the_better_model(task, architecture, write, train, sav
     gain = (outcome["finetuned"] - outcome["frozen"]) * (-1 if outcome["measure"] == "bits" else 1)
     after = load_file(tmp_path / "run" / "model.safetensors")
     moved = any((after[f"backbone/{name}"] != array).any() for name, array in before.items())
-    assert moved == outcome["kept"] == (gain > 0)
+    assert moved == outcome["kept"] == (gain > (0.25 if outcome["measure"] == "bits" else 0))
     assert moved or task == "classify"
     if task in TASKS[2:]:
         assert myna.load(tmp_path / "run").evaluate(data).items() <= model.metrics.items()

@@ -7,7 +7,7 @@ import pytest
 from label_files import CAT, DOG, boxes_of, coco, photo, read, reasons, save, voc, write, yolo
 from PIL import Image, ImageOps
 
-from myna.api.findings import say_contents
+from myna.api.messages import say_contents
 from myna.errors import InputError
 
 TWO_SPLITS = [("train", [CAT]), ("validation", [DOG])]

@@ -162,3 +162,34 @@ def test_a_table_is_classified_and_far_rows_are_unfamiliar(tmp_path):
     rows = myna.load(tmp_path / "run").predict(write_table(tmp_path / "new.csv", z=[0, 2, 90], x=[1, 0, 90]))
     assert [(row["label"], row["unfamiliar"]) for row in rows[:2]] == [("ring 0", False), ("ring 1", False)]
     assert rows[2]["unfamiliar"]
+
+
+@pytest.mark.parametrize("typo", [5000, 1e9])
+def test_one_mistyped_target_does_no_harm(typo, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = np.r_[typo, (50 + 10 * x + rng.normal(size=400))[1:]]
+    model = myna.train(write_table(tmp_path / "t.csv", x=x, y=y), tmp_path / "run", epochs=60)
+    rows = model.predict(tmp_path / "t.csv")
+    assert np.abs(column(rows, "mean") - 50 - 10 * x).mean() < 0.5
+    assert np.median(column(rows, "std")) == pytest.approx(1.1, abs=0.35)
+
+
+def test_rare_large_targets_that_a_feature_explains_are_learned(tmp_path):
+    rng = np.random.default_rng(0)
+    kind = np.where(np.arange(1200) < 11, "castle", "flat")
+    table = write_table(
+        tmp_path / "t.csv", kind=kind, x=rng.normal(size=1200), y=rng.normal(size=1200) + 40 * (kind == "castle")
+    )
+    assert myna.train(table, tmp_path / "run", epochs=60).predict(table)[0]["mean"] > 30
+
+
+def test_counts_keep_their_mean_and_new_categories_are_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    table = write_table(tmp_path / "t.csv", x=x, room=rng.choice(["a", "b"], 1500), y=(y := rng.poisson(np.exp(x - 1))))
+    model = myna.train(table, tmp_path / "run", task="regress", epochs=20)
+    assert column(model.predict(table), "mean").mean() == pytest.approx(y.mean(), rel=0.1)
+    low, high = model.predict(write_table(tmp_path / "new.csv", x=[-6], room=["castle"]))[0]["interval"]
+    assert 0 <= low < high
+    assert "'room' in 1 row" in capsys.readouterr().err

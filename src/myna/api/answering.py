@@ -7,6 +7,7 @@ import numpy as np
 
 from myna.api import predictions as files
 from myna.api.model import FEW_PHOTOS, Check, Model
+from myna.console import count, say, some
 from myna.data.dataset import Dataset
 from myna.data.images import Preprocessing
 from myna.models.backbone import SMALL_CNN
@@ -41,6 +42,9 @@ class _AnsweringModel(Model):
 
     def _features(self, inputs: Dataset, few: bool = False) -> tuple[Dataset, np.ndarray]:
         if inputs.cells is not None:
+            unknown = self._model.head.expansion.unknown_texts(inputs.cells)
+            if found := [f"'{inputs.columns[i].name}' in {count(rows, 'row')}" for i, rows in unknown.items() if rows]:
+                say(f"Values that were rare or absent in training count as gaps: {some(found)}.")
             return inputs, inputs.cells[np.array([example.row for example in inputs.examples], int)]
         backbone = self._run.backbone
         assert backbone

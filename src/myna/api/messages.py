@@ -33,14 +33,12 @@ def say_contents(dataset: Dataset) -> None:
         meanings = zip(map(scheme.spell, scheme.values), scheme.names, strict=True)
         say(f"Mask values: {some((value if value == name else f'{value} {name}' for value, name in meanings), 12)}.")
     say_notes(dataset)
-    spellings, splits_of = defaultdict(list), defaultdict(set)
+    spellings = defaultdict(list)
     for name in dataset.classes if dataset.task != "regress" else ():
         spellings[name.casefold()].append(name)
-    for example in filter(lambda example: example.group, examples):
-        splits_of[example.group].add(example.split)
     if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
         say(f"These differ only in letter case, and count as separate classes: {some(alike)}.")
-    if straddling := sorted(group for group, found in splits_of.items() if len(found) > 1):
+    if straddling := dataset.groups_in_several_splits():
         say(f"These groups are in more than one split, so the score may flatter: {some(straddling)}.")
 
 

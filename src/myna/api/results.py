@@ -1,5 +1,6 @@
 """The files that people read, after training or an audit."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,22 +31,21 @@ def result_files(
     lists = {"skipped.csv": dataset.skipped, "repaired.csv": dataset.repairs}
     return {
         "report.html": page.encode(),
-        "suspects.csv": _suspects(verdicts, dataset.task == "detect"),
+        "suspects.csv": _suspects(verdicts, dataset),
         "duplicates.csv": csv_bytes([("group", "input", "split", "label"), *copies]),
     } | {name: csv_bytes([("input", "reason"), *((e.name, e.reason) for e in rows)]) for name, rows in lists.items()}
 
 
-def _suspects(verdicts: Sequence[Verdict], has_boxes: bool) -> bytes:
-    def row(v: Verdict) -> tuple[object, ...]:
-        cells = (
-            v.example.key,
-            v.example.split,
-            v.label,
-            v.suggested,
-            round(v.surprise_bits, 3),
-            "true" if v.flagged else "false",
-        )
-        return (*cells, v.problem, *(v.box or ("",) * 4)) if has_boxes else cells
+def _suspects(verdicts: Sequence[Verdict], dataset: Dataset) -> bytes:
+    has_boxes, has_lines = dataset.task == "detect", dataset.unit == "row"
 
-    header = "input", "split", "label", "suggested", "surprise_bits", "flagged"
-    return csv_bytes([header + ("problem", "x1", "y1", "x2", "y2") * has_boxes, *map(row, verdicts)])
+    def row(v: Verdict) -> tuple[object, ...]:
+        flag, example = "true" if v.flagged else "false", v.example
+        cells = example.key, example.split, v.label, v.suggested, round(v.surprise_bits, 3), flag
+        return (
+            (*cells, v.problem, *(v.box or ("",) * 4)) if has_boxes else (*cells, example.line) if has_lines else cells
+        )
+
+    header: tuple[str, ...] = "input", "split", "label", "suggested", "surprise_bits", "flagged"
+    header += ("problem", "x1", "y1", "x2", "y2") * has_boxes + ("line",) * has_lines
+    return csv_bytes(itertools.chain([header], map(row, verdicts)))

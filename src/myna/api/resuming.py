@@ -2,18 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from myna import ranks
 from myna.console import say, some
 from myna.data.dataset import Dataset, Example
+from myna.data.files import CHECKPOINT
 from myna.errors import InputError
 from myna.models.backbone import Backbone
 from myna.models.bundle import Bundle, key_of
-from myna.models.checkpoint_file import remove_checkpoint
-from myna.models.run import read_manifest
+from myna.models.checkpoint_file import locked, remove_checkpoint
+from myna.models.run import Run, check_destination, read_manifest, read_run
 from myna.tasks.settings import Settings, option
 from myna.training.checkpoints import Checkpoints
 
@@ -48,21 +49,22 @@ def _hash_photo(example: Example) -> str:
     return digest.hexdigest()[:12]
 
 
-def is_finished(folder: Path, identity: Identity, saved: Bundle | None, overwrite: bool) -> bool:
-    """For --resume. Refuses a checkpoint or a run of other data or settings."""
-    if saved:
-        if changes := _changes(saved.description["identity"], identity):
-            raise InputError(f"Cannot resume {folder}: {changes}. Undo that, or start again with --overwrite alone.")
-        return False
-    manifest = read_manifest(folder)
-    if not manifest or manifest.get("identity") == key_of(**identity):
-        if not manifest:
-            say(f"{folder} has no checkpoint, so training starts from the beginning.")
-        return bool(manifest)
-    if overwrite:
-        return False
-    changes = _changes(identity | {"settings": manifest.get("settings") or {}}, identity) or "the data has changed"
-    raise InputError(f"Cannot resume {folder}, which is finished: {changes}. Replace it with --overwrite.")
+def finished_run(folder: Path, identity: Identity, overwrite: bool) -> Run | None:
+    """For --resume: the run, if it is already whole. One of other data or settings is refused."""
+    if (folder / CHECKPOINT).exists() or not read_manifest(folder):
+        return None
+    try:
+        run = read_run(folder)
+        if run.task.description.get("identity") == key_of(**identity):
+            return run
+        changes = (
+            _changes(identity | {"settings": run.task.description["settings"]}, identity) or "the data has changed"
+        )
+        raise InputError(f"Cannot resume {folder}, which is finished: {changes}. Replace it with --overwrite.")
+    except InputError:
+        if overwrite:
+            return None
+        raise
 
 
 def _changes(old: Identity, new: Identity) -> str:
@@ -83,22 +85,32 @@ def _spell(value: object) -> str:
 
 
 @contextmanager
-def checkpointing(folder: Path, identity: Identity, saved: Bundle | None) -> Iterator[Checkpoints]:
+def checkpointing(folder: Path, identity: Identity, overwrite: bool, resume: bool) -> Iterator[Checkpoints]:
     """The checkpoint goes when the run is written, and after a failure if it holds nothing worth keeping."""
-    existed = folder.exists()
-    checkpoints = Checkpoints(folder, identity, saved)
-    if checkpoints.is_worth_keeping:
-        say(f"Going on from the checkpoint in {folder}.")
-    try:
-        yield checkpoints
-    except BaseException as error:
-        if ranks.is_first() and not checkpoints.is_worth_keeping and not saved:
-            with suppress(OSError):
-                remove_checkpoint(folder)
-                if not existed:
-                    folder.rmdir()
-        elif isinstance(error, KeyboardInterrupt):
-            say("Stopped. The same command with --resume goes on from the last checkpoint.")
-        raise
-    if ranks.is_first():
-        remove_checkpoint(folder)
+    with ExitStack() as stack:
+
+        def claim() -> Bundle | None:
+            stack.enter_context(locked(folder))
+            return check_destination(folder, overwrite, resume)  # Again: another run may have come since.
+
+        saved = ranks.by_first(claim)
+        if saved and (changes := _changes(saved.description["identity"], identity)):
+            raise InputError(f"Cannot resume {folder}: {changes}. Undo that, or start again with --overwrite alone.")
+        checkpoints = Checkpoints(folder, identity, saved)
+        if resume:
+            say(
+                f"Going on from the checkpoint in {folder}."
+                if saved
+                else f"{folder} has no checkpoint. Starting afresh."
+            )
+        try:
+            yield checkpoints
+        except BaseException as error:
+            if ranks.is_first() and not checkpoints.is_worth_keeping and not saved:
+                with suppress(OSError):
+                    remove_checkpoint(folder)
+            elif isinstance(error, KeyboardInterrupt):
+                say("Stopped. The same command with --resume goes on from the last checkpoint.")
+            raise
+        if ranks.is_first():
+            remove_checkpoint(folder)

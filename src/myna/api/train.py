@@ -12,9 +12,10 @@ from myna.api.model import Model, PathLike
 from myna.api.preparing import backbone_for, fit_task, read_data, read_source
 from myna.api.results import result_files
 from myna.console import say, silenced
+from myna.errors import InputError
 from myna.models.bundle import Bundle, key_of
 from myna.models.encoder import choose_device
-from myna.models.run import Run, check_destination, read_run, write_run
+from myna.models.run import RESULT_FILES, Run, check_destination, write_run
 from myna.tasks.own_loss import own_loss
 from myna.tasks.settings import Settings
 
@@ -34,24 +35,29 @@ def train(
     """Train on the photos or the table in `data`, write the run folder `out`, and return the model.
 
     `options` are those of `myna train`, with underscores: task, target, group, ignore_index, unlabelled, class_weight,
-    backbone, size, finetune, loss, optimizer, hidden, activation, epochs, batch_size, lr and seed.
+    trust_labels, backbone, size, finetune, loss, optimizer, hidden, activation, epochs, batch_size, lr and seed.
     Bad input raises `myna.InputError`.
     """
     settings, folder = Settings.of(options), Path(out)
-    with ranks.joined(device) as own_device, silenced(quiet or not ranks.is_first()):
-        saved = ranks.by_first(lambda: check_destination(folder, overwrite, resume))
+    if exclude is not None and Path(exclude).resolve() in {(folder / name).resolve() for name in RESULT_FILES}:
+        raise InputError(f"Training would replace {exclude}. Copy it out of the run, or choose another --out.")
+    with (
+        ranks.joined(device if device == "auto" else choose_device(device)) as own_device,
+        silenced(quiet or not ranks.is_first()),
+    ):
+        ranks.by_first(lambda: check_destination(folder, overwrite, resume))
         dataset, found, settings = read_data(Path(data), settings, None if exclude is None else Path(exclude))
         loss, backbone, own_device = own_loss(settings), backbone_for(settings), choose_device(own_device)
         # The backbone goes by its name, since a folder's path must stay out of the run.
         recorded = replace(settings, backbone=backbone.spec.name if backbone else "none", target=dataset.target)
         identity = resuming.identify(dataset, recorded, backbone)
-        if resume and ranks.by_first(lambda: resuming.is_finished(folder, identity, saved, overwrite)):
+        if resume and (finished := ranks.by_first(lambda: resuming.finished_run(folder, identity, overwrite))):
             say(f"{folder} is already finished.")
-            return model_of(ranks.by_first(lambda: read_run(folder)), device, quiet)
+            return model_of(finished, device, quiet)
 
         from myna.tasks.job import Job
 
-        with resuming.checkpointing(folder, identity, saved) as checkpoints:
+        with resuming.checkpointing(folder, identity, overwrite, resume) as checkpoints:
             source = read_source(dataset, found, backbone, settings, own_device)
             trained = fit_task(source, Job(settings, own_device, checkpoints, loss))
             dataset = replace(source.dataset, skipped=trained.skipped)

@@ -22,6 +22,7 @@ def train(
     ignore_index: o.IgnoreIndex = None,
     unlabelled: o.Unlabelled = None,
     class_weight: o.ClassWeight = None,
+    trust_labels: o.TrustLabels = False,
     exclude: o.Exclude = None,
     backbone: o.Backbone = None,
     size: o.Size = None,
@@ -80,14 +81,11 @@ def demo(
 
 def _finish_training(metrics: dict[str, Any], out: Path, example: str, as_json: bool) -> None:
     show([json.dumps(metrics)] if as_json else describe_score(metrics))
-    lists = {
-        "flagged": ("suspects", "suspect label"),
-        "skipped": ("skipped", "skipped input"),
-        "repaired": ("repaired", "repair"),
-    }
-    for key, (name, noun) in lists.items():
+    if metrics["flagged"]:
+        say(f"{out / 'suspects.csv'} ranks the labels, and flags {metrics['flagged']:,} as probably wrong.")
+    for key, noun in (("skipped", "skipped input"), ("repaired", "repair")):
         if metrics[key]:
-            say(f"{out / f'{name}.csv'} lists the {count(metrics[key], noun)}.")
+            say(f"{out / f'{key}.csv'} lists the {count(metrics[key], noun)}.")
     command = ["myna", "predict", str(out), example, *["--out", "found"] * (metrics["task"] in ("detect", "segment"))]
     say(f"Open {out / 'report.html'} for the report. Try next: {shlex.join(command)}")
 

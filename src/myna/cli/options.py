@@ -27,6 +27,9 @@ Unlabelled = Annotated[
     str | None, Option(metavar="background|skip", help="What photos with no label file are, where there are many.")
 ]
 ClassWeight = Annotated[str | None, Option(metavar="balanced|NAME=W,...", help="Make some classes count for more.")]
+TrustLabels = Annotated[
+    bool, Option("--trust-labels", help="Learn every class label as it is, even where many look wrong.")
+]
 Exclude = Annotated[
     Path | None, Option(metavar="FILE.csv", help="Leave out what its input column lists, as in suspects.csv.")
 ]

@@ -135,7 +135,12 @@ def describe_predictions(predictions: Iterable[dict[str, Any]]) -> Iterator[str]
 def describe_audit(result: dict[str, Any]) -> Iterator[str]:
     items, unit = result["items"], result["unit"]
     flagged = [item for item in items if item["flagged"]]
-    yield f"Probably wrong: the labels of {len(flagged):,} of {count(len(items), unit)}."
+    unjudged = sum(item.get("problem") == "not judged" for item in items)
+    yield f"Probably wrong: the labels of {len(flagged):,} of {count(len(items) - unjudged, unit)}."
+    if unjudged:
+        yield f"Not judged, since no model could learn without them: {count(unjudged, unit)}."
+    if flagged and unit == "row" and isinstance(flagged[0]["input"], int):
+        yield "Rows are counted from 0, below the header."
     if not flagged:
         yield "The most surprising:"
     for item in flagged[:_SHOWN] or items[:5]:

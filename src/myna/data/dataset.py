@@ -1,6 +1,7 @@
 """What every reader returns."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -40,6 +41,7 @@ class Example:
     turn: int = 1  # The EXIF orientation that makes the drawing or the mask upright.
     value: float = math.nan  # The label as a number, for regression.
     row: int = -1  # Into Dataset.cells, if the example is a row of a table.
+    line: int = 0  # Of that row in its file.
     twin: int = -1  # Examples that are the same or nearly so share a number from 0 up.
 
     @property
@@ -101,6 +103,10 @@ class Dataset:
             skipped=self.skipped
             + tuple(Skipped(e.name, why) for e, why in zip(self.examples, reasons, strict=True) if why),
         )
+
+    def groups_in_several_splits(self) -> list[str]:
+        places = {(example.group, example.split) for example in self.examples if example.group}
+        return sorted(group for group, splits in Counter(group for group, _ in places).items() if splits > 1)
 
     def only(self, *splits: Split) -> "Dataset":
         return replace(self, examples=tuple(example for example in self.examples if example.split in splits))

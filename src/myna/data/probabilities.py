@@ -51,7 +51,7 @@ def read_probabilities(path: Path) -> tuple[Dataset, np.ndarray] | None:
             raise InputError(f"{path} has two columns for the class '{name}'.")
         for wrong, why in (
             (np.isnan(parsed.values), ""),
-            (parsed.values < 0, " If these are logits, apply a softmax."),
+            (parsed.values < 0, " If these are logits, apply a softmax. If features, pass --target label."),
         ):
             if wrong.any():
                 row = int(wrong.argmax())
@@ -66,7 +66,9 @@ def read_probabilities(path: Path) -> tuple[Dataset, np.ndarray] | None:
     dataset = Dataset(
         path,
         "a table of predictions",
-        tuple(Example(path, names[row], labels[cells[row]], row=i) for i, row in enumerate(kept)),
+        tuple(
+            Example(path, names[row], labels[cells[row]], row=i, line=table.lines[row]) for i, row in enumerate(kept)
+        ),
         tuple(Skipped(name, "no label") for name, cell in zip(names, cells, strict=True) if not cell),
         table.columns[own],
         names=tuple(classes.values()),
@@ -121,6 +123,6 @@ def _normalised(table: Table, values: np.ndarray) -> np.ndarray:
         row = int(wrong.argmax())
         raise InputError(
             f"{table.where(row)}: the probabilities add up to {sums[row]:.4g}, not {whole}. Give every class a column, "
-            "remove other columns of numbers, and apply a softmax to logits."
+            "remove other columns of numbers, and apply a softmax to logits. For features, pass --target label."
         )
     return values / sums[:, None]

@@ -150,10 +150,10 @@ def _examples(
     splits: list[Split],
     groups: list[str] | None,
 ) -> tuple[Example, ...]:
-    rows = zip(count(), *targets, splits, groups or [""] * len(table), _digests(cells))
+    rows = zip(count(), *targets, splits, groups or [""] * len(table), _digests(cells), table.lines)
     return tuple(
-        Example(table.path, f"{prefix}{i}", label, split, group, digest, value=value, row=first + i)
-        for i, label, value, split, group, digest in rows
+        Example(table.path, f"{prefix}{i}", label, split, group, digest, value=value, row=first + i, line=line)
+        for i, label, value, split, group, digest, line in rows
     )
 
 

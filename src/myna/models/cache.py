@@ -21,8 +21,9 @@ from myna.models.bundle import Bundle
 
 DEFAULT_CAP_GB = 10.0
 KEEP_FREE = 10**9
-# MYNA_CACHE may point at a folder that holds other things. Only files named like this are ever deleted.
-_ENTRY = re.compile(r"myna-[0-9a-f]{32}-[0-9a-f]{16}\.(safetensors|partial)")
+# MYNA_CACHE may point at a folder that holds other things. Only files named like this are ever deleted:
+# entries, and what safetensors leaves of one if it is killed.
+_ENTRY = re.compile(r"myna-[0-9a-f]{32}-[0-9a-f]{16}\.(safetensors|partial)|\.tmp\w{6}")
 
 
 def folder() -> Path:
@@ -39,7 +40,7 @@ def size_cap() -> int:
 def _entries() -> list[tuple[Path, int]]:
     """Each entry and its size, least recently used first."""
     found = []
-    for path in (folder() / "entries").glob("myna-*"):
+    for path in (folder() / "entries").glob("*"):
         if _ENTRY.fullmatch(path.name):
             with suppress(FileNotFoundError):  # Another run evicted it.
                 status = path.stat()

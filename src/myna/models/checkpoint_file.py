@@ -1,23 +1,46 @@
 """The file that an unfinished run keeps in its folder. It is replaced in one step, so it is always whole."""
 
 import os
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from myna.data.files import CHECKPOINT
 from myna.errors import InputError
 from myna.models.bundle import Bundle
 
-_PARTIAL = ".myna-partial-checkpoint"
+_PARTIAL = ".myna-partial-checkpoint"  # A folder, since safetensors writes a temporary file of its own.
+_LOCK = ".myna-lock"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out. A folder that was made for this and stays empty goes again."""
+    existed = folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is training into {folder}. Choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / _LOCK).unlink(missing_ok=True)
+            if not existed:
+                folder.rmdir()
 
 
 def write_checkpoint(path: Path, bundle: Bundle) -> None:
-    partial = path.with_name(_PARTIAL)
+    partial = path.with_name(_PARTIAL) / path.name
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)
+        partial.parent.mkdir(parents=True, exist_ok=True)
         bundle.save(partial)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
@@ -28,8 +51,7 @@ def write_checkpoint(path: Path, bundle: Bundle) -> None:
             "Make room, and go on with --resume."
         ) from error
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        shutil.rmtree(partial.parent, ignore_errors=True)
 
 
 def read_checkpoint(folder: Path) -> Bundle | None:
@@ -47,5 +69,4 @@ def has_progress(checkpoint: Bundle) -> bool:
 
 
 def remove_checkpoint(folder: Path) -> None:
-    for name in (_PARTIAL, CHECKPOINT):
-        (folder / name).unlink(missing_ok=True)
+    (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -42,6 +42,13 @@ class Expansion:
         )
         return np.concatenate(parts, 1, dtype=np.float32)
 
+    def unknown_texts(self, cells: np.ndarray) -> dict[int, int]:
+        """For each column of text, how many of its cells have a value that no input stands for."""
+        return {
+            i: int((~np.isnan(cells[:, i]) & ~np.isin(cells[:, i], self.categories[self.category_of == i])).sum())
+            for i in np.unique(self.category_of).tolist()
+        }
+
     @classmethod
     def fit(cls, columns: Sequence[Column], cells: np.ndarray) -> "Expansion":
         if len(cells) > _SAMPLE:

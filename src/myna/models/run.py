@@ -49,7 +49,8 @@ def check_destination(out: Path, overwrite: bool, resume: bool = False) -> Bundl
         if not (overwrite or resume):
             raise InputError(f"{out} already holds a run. Choose another --out, or replace it with --overwrite.")
     elif not checkpoint and out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
-        raise InputError(f"{out} holds files that are not a Myna run. Choose a new or empty folder for --out.")
+        damaged = ", or one whose model.json is damaged" * (out / "model.json").exists()
+        raise InputError(f"{out} holds files that are not a Myna run{damaged}. Choose a new or empty folder for --out.")
     if folders := [name for name in _FILES if (out / name).is_dir()]:
         raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists() or path.is_symlink())
@@ -64,8 +65,6 @@ def check_destination(out: Path, overwrite: bool, resume: bool = False) -> Bundl
 
 def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
     """Into the folder that holds this run's checkpoint, which vouches for the folder until the last file is in."""
-    if not (out / CHECKPOINT).exists():
-        raise InputError(f"{out} was changed during training, perhaps by another run. Choose another --out.")
     staging = out / f"{_STAGING}{secrets.token_hex(8)}"
     try:
         staging.mkdir()
@@ -116,6 +115,8 @@ def _replace_files(staging: Path, out: Path) -> None:
 
 def read_run(folder: Path) -> Run:
     if not (folder / "model.json").is_file():
+        if (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder} is unfinished. Run its myna train command again with --resume.")
         raise InputError(
             f"{folder} is not a run: " + ("it has no model.json." if folder.is_dir() else "no such folder.")
         )

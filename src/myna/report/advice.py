@@ -46,6 +46,12 @@ def _about_the_score(subject: Subject) -> Iterator[Point]:
                 else f"{subject.words.measure} without them: {spell_score(subject, rest)}."
             ),
         )
+    if straddling := subject.dataset.groups_in_several_splits():
+        yield Point(
+            "Some groups are in more than one split", f"So the score may flatter: {some(map(short, straddling), 3)}."
+        )
+    if unknown := sum(entry.reason.startswith("of a class with no training") for entry in subject.dataset.skipped):
+        yield Point("Some classes were never learned", f"The score leaves out their {amount(unknown, unit)}.")
     if subject.scored and subject.scored < _FEW:
         yield Point(f"Few {unit}s were scored", f"With only {subject.scored}, luck moves the score a lot.")
     if subject.split == "held-out" and not subject.training.get("grouped"):

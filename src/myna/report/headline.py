@@ -68,12 +68,13 @@ def grade(subject: Subject) -> str:
     """A rule of thumb, from how far the model gets on the way from guessing to perfection."""
     skill = subject.score or 0.0
     loss, guessing = (subject.get(key) for key in _losses(subject))
-    if loss is not None and guessing and loss >= 0.98 * guessing:
-        return GUESSING
+    is_lost = loss is not None and guessing and loss >= 0.98 * guessing
     if subject.task == "regress":
         skill = 1 - (skill / guessing) ** 2 if guessing else subject.get("r2") or 0.0
     elif subject.task == "classify" and (commonest := _commonest_share(subject)) < 1:
         skill = (skill - commonest) / (1 - commonest)
+    if is_lost and (subject.task == "regress" or skill < 0.2):  # Wrong labels alone can make a good model surprised.
+        return GUESSING
     strong, fair = _CUTS[subject.task]
     return STRONG if skill >= strong else FAIR if skill >= fair else WEAK
 

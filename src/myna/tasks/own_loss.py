@@ -19,6 +19,8 @@ def own_loss(settings: Settings) -> OwnLoss | None:
     """The function of outputs and targets that the user named, with its result checked and averaged."""
     if not settings.has_own_loss:
         return None
+    from myna.models.networks import seeded
+
     name = settings.loss_name
     function = settings.loss if callable(settings.loss) else _find(name)
 
@@ -26,7 +28,8 @@ def own_loss(settings: Settings) -> OwnLoss | None:
         if not len(outputs):
             return outputs.sum()
         try:
-            value = function(outputs, targets)
+            with seeded(hash((settings.seed, outputs.sum().nan_to_num().item())) % 2**63):  # In case it draws numbers.
+                value = function(outputs, targets)
         except Exception as error:
             shapes = f"outputs of shape {tuple(outputs.shape)} and targets of shape {tuple(targets.shape)}"
             raise InputError(f"--loss {name} failed on {shapes}: {type(error).__name__}: {error}") from error

@@ -36,6 +36,7 @@ class Settings:
     ignore_index: int | None = None
     unlabelled: str | None = None
     class_weight: str | Mapping[str, float] | None = None
+    trust_labels: bool = False
     backbone: str = DEFAULT_BACKBONE
     size: int | None = None
     finetune: bool = False

@@ -10,6 +10,7 @@ from myna.data.dataset import Dataset, Example, Skipped
 from myna.models.backbone import Backbone
 from myna.models.bundle import Bundle
 from myna.tasks.findings import Sight, Verdict
+from myna.tasks.settings import Settings
 
 Score = dict[str, Any]
 
@@ -46,6 +47,10 @@ def seen_hashes(dataset: Dataset, learned: Sequence[Example]) -> np.ndarray:
     hashes = np.unique(short_hashes([*learned, *(example for example in dataset.examples if example.twin in twins)]))
     # Rows that repeat without being twins do so by nature, and are no leak.
     return hashes[:0] if dataset.unit == "row" and not twins and len(hashes) < len(learned) else hashes
+
+
+def advice_for_more(settings: Settings, unit: str) -> str:
+    return f"Add {unit}s" + (f" with other values of --group {settings.group}." if settings.group else ".")
 
 
 def all_metrics(dataset: Dataset, held_out: Score | None, scored: Score | None, training: dict[str, Any]) -> Score:

@@ -1,5 +1,6 @@
 """Deciding which examples count as the same, so that no model is judged on a copy of what it learnt."""
 
+import math
 import operator
 from collections import defaultdict
 from dataclasses import fields, replace
@@ -12,6 +13,7 @@ from myna.data.dataset import Dataset, Example
 from myna.data.splits import FOLDS
 from myna.trust.duplicates import duplicate_groups
 
+_COMBINATIONS_PER_ROW = 20
 _FIELDS = [field.name for field in fields(Example)]
 _TWIN = _FIELDS.index("twin")
 _values = operator.attrgetter(*_FIELDS)
@@ -22,8 +24,9 @@ def mark_twins(dataset: Dataset, sketches: np.ndarray | None) -> Dataset:
     examples = dataset.examples
     groups = first_equal(example.digest or i for i, example in enumerate(examples))
     if dataset.unit == "row":
-        if _repeats_are_natural(groups):
-            groups = np.arange(len(examples))
+        if dataset.cells is not None and _repeats_are_natural(groups, dataset.cells):
+            note = "The features have so few combinations that most rows repeat, so none counts as a copy."
+            groups, dataset = np.arange(len(examples)), replace(dataset, notes=(*dataset.notes, note))
     elif sketches is not None and examples:
         shorter_sides = np.array([min(example.size) or 255 for example in examples])  # 0 is unknown.
         near = duplicate_groups(sketches, shorter_sides)
@@ -58,10 +61,12 @@ def _with_twin(example: Example, twin: int) -> Example:
     return Example(*values)
 
 
-def _repeats_are_natural(groups: np.ndarray) -> bool:
+def _repeats_are_natural(groups: np.ndarray, cells: np.ndarray) -> bool:
     """Whether rows are equal because there are few combinations of features, and not because they were copied."""
     sizes = np.bincount(groups)
-    return bool(2 * np.count_nonzero(sizes) < len(groups) and np.median(sizes[groups]) > FOLDS)
+    if 2 * np.count_nonzero(sizes) >= len(groups) or np.median(sizes[groups]) <= FOLDS:
+        return False
+    return math.prod(len(np.unique(column)) for column in cells.T) <= _COMBINATIONS_PER_ROW * len(groups)
 
 
 def _frames(dataset: Dataset, identical: np.ndarray, near: np.ndarray) -> np.ndarray:

@@ -51,6 +51,7 @@ class Checkpoints:
         self.path, self._identity = folder / CHECKPOINT, identity
         self._stages = _unpack(saved) if saved else []
         self._number, self._next_time = -1, 0.0
+        self._captured: tuple[Stage, float] | None = None
         self.is_worth_keeping = saved is not None and has_progress(saved)
         if not saved:
             ranks.by_first(self._write)
@@ -63,21 +64,25 @@ class Checkpoints:
     def are_due(self) -> bool:
         return ranks.is_first() and time.monotonic() >= self._next_time
 
-    def save(
+    def capture(
         self, facts: dict[str, Any], tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser"
     ) -> None:
+        """Copy the present state. It is saved once the next step's loss has shown that these weights are good."""
         start = time.monotonic()
         state = {f"optimiser/{name}": tensor for name, tensor in optimiser.state().items()}
-        arrays = _arrays(_named(tensors, best) | state)
-        if all(np.isfinite(array).all() for array in arrays.values()):  # Or else the last good one stays.
-            self._write(Stage(facts, arrays))
-            self.is_worth_keeping |= facts["step"] > 0 or self._number > 0
+        self._captured = Stage(facts, _arrays(_named(tensors, best) | state)), time.monotonic() - start
+
+    def save_captured(self) -> None:
+        if not self._captured:
+            return
+        (stage, spent), self._captured, start = self._captured, None, time.monotonic()
+        self._write(stage)
+        self.is_worth_keeping |= stage.facts["step"] > 0 or self._number > 0
         now = time.monotonic()
-        self._next_time = now + max((now - start) / _SHARE_OF_TIME, _SHORTEST_WAIT)
+        self._next_time = now + max((spent + now - start) / _SHARE_OF_TIME, _SHORTEST_WAIT)
 
     def finish_stage(self, facts: dict[str, Any], tensors: Sequence["Tensor"]) -> None:
-        arrays = {name: array.copy() for name, array in _arrays(_named(tensors, ())).items()}
-        self._stages[self._number : self._number + 1] = [Stage(facts, arrays)]
+        self._stages[self._number : self._number + 1] = [Stage(facts, _arrays(_named(tensors, ())))]
 
     def _write(self, *present: Stage) -> None:
         stages = [*self._stages[: max(self._number, 0)], *present]
@@ -90,7 +95,7 @@ def _named(tensors: Sequence["Tensor"], best: Sequence["Tensor"]) -> dict[str, "
 
 
 def _arrays(tensors: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
-    return {name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+    return {name: tensor.numpy(force=True).copy(order="C") for name, tensor in tensors.items()}
 
 
 def _unpack(saved: Bundle) -> list[Stage]:

@@ -78,7 +78,7 @@ def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Che
         advance(history.step)
         while not history.over:
             if checkpoints and checkpoints.are_due():
-                checkpoints.save(asdict(history), [*parameters, *objective.memory], best, optimiser)
+                checkpoints.capture(asdict(history), [*parameters, *objective.memory], best, optimiser)
             epoch, place = divmod(history.step, per_epoch)
             if not batches or (place == 0 and plan.batch_size):
                 batches = _batches(count, per_epoch, plan, epoch)
@@ -88,14 +88,16 @@ def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Che
             history.step += 1
             history.limit = history.limit or _BLOWN_UP * (abs(loss) + 1)
             if not loss < history.limit or loss == -math.inf:
-                raise _diverged(history.step, steps, terms, checkpoints)
+                raise _diverged(history.step, steps, terms, optimiser, checkpoints)
+            if checkpoints:
+                checkpoints.save_captured()
             history.over = history.step == steps or optimiser.converged
             history.recent.append(loss)
             if history.over or _is_due(history.step, steps, _POINTS):
                 history.losses.append([history.step / per_epoch, sum(history.recent) / len(history.recent)])
                 history.recent = []
             if objective.judge and (history.over or _is_due(history.step, steps, plan.judgements)):
-                with torch.no_grad():
+                with torch.no_grad(), np.errstate(all="ignore"):
                     score = ranks.by_first(partial(float, np.nan_to_num(objective.judge(), nan=1e30, posinf=1e30)))
                 history.scores.append([history.step / per_epoch, score])
                 if not history.since_best:
@@ -105,7 +107,7 @@ def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Che
             if history.over and best:
                 _copy(best, parameters)
     if not all(parameter.isfinite().all() for parameter in parameters):
-        raise _diverged(history.step, steps, {"gradient": torch.tensor(math.nan)}, checkpoints)
+        raise _diverged(history.step, steps, {"gradient": torch.tensor(math.nan)}, optimiser, checkpoints)
     if checkpoints:
         checkpoints.finish_stage(asdict(history), [*parameters, *objective.memory])
     return history
@@ -163,12 +165,13 @@ def _total(terms: Terms) -> Tensor:
     return sum(others, first)
 
 
-def _diverged(step: int, steps: int, terms: Terms, checkpoints: Checkpoints | None) -> InputError:
+def _diverged(step: int, steps: int, terms: Terms, optimiser: Optimiser, checkpoints: Checkpoints | None) -> InputError:
     name, value = max(terms.items(), key=lambda pair: float(pair[1].nan_to_num(math.inf).abs()))
-    kept = ""
+    message = f"Training diverged at step {step:,} of {steps:,}: the term '{name}' is {float(value):.3g}."
+    if step == 1:
+        return InputError(f"{message} No weight had moved yet, so check the data and the --loss.")
     if checkpoints:
-        checkpoints.is_worth_keeping, kept = True, f" The last good checkpoint stays in {checkpoints.path}."
-    return InputError(
-        f"Training diverged at step {step:,} of {steps:,}: the term '{name}' is {float(value):.3g}.{kept} "
-        f"Try a --lr ten times smaller, or the default --optimizer and --loss{', with --overwrite' if kept else ''}."
-    )
+        checkpoints.is_worth_keeping = True
+        message += f" The last good checkpoint stays in {checkpoints.path}; --overwrite starts again."
+    rate = f"--lr {optimiser.lr / 10:g}, or " if optimiser.lr else ""
+    return InputError(f"{message} Try {rate}another --optimizer or --loss.")

@@ -22,6 +22,7 @@ _LONGEST_GRADIENT = 5.0
 class Optimiser(Protocol):
     parameters: list[Tensor]
     converged: bool
+    lr: float  # The peak, or 0 if it finds its own.
 
     def step(self, evaluate: Evaluate, rate: float) -> Tensor:
         """Move the parameters at that share of the peak learning rate, and return the loss."""
@@ -46,7 +47,7 @@ class Sgd:
 
     def __init__(self, groups: Sequence[Group], lr: float) -> None:
         self.parameters = [parameter for group in groups for parameter in group.parameters]
-        self._groups, self._lr = groups, lr
+        self._groups, self.lr = groups, lr
         self._buffers = [{name: [self._zeros(name, p) for p in g.parameters] for name in self._BUFFERS} for g in groups]
 
     @staticmethod
@@ -59,7 +60,7 @@ class Sgd:
         with torch.no_grad():
             for group, buffers in zip(self._groups, self._buffers, strict=True):
                 gradients = [parameter.grad for parameter in group.parameters if parameter.grad is not None]
-                self._update(group, gradients, buffers, self._lr * group.share * rate)
+                self._update(group, gradients, buffers, self.lr * group.share * rate)
         return loss
 
     def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
@@ -128,7 +129,7 @@ class Lbfgs:
 
     def __init__(self, parameters: Iterable[Tensor], tolerance: float, memory: int = 8) -> None:
         self.parameters = list(parameters)
-        self.converged = False
+        self.converged, self.lr = False, 0.0
         self._tolerance = tolerance  # Stop when a step promises less than this share of the loss.
         self._history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=memory)
         self._here: tuple[Tensor, Tensor] | None = None

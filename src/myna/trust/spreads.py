@@ -53,7 +53,8 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tu
             variances = scales[:, None] * own + inflation * disagreement
             squares = errors / variances
             nats = (
-                np.log(2 * math.pi * variances) + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST)))
+                np.log(2 * math.pi * variances)
+                + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST) / 100))
             ).mean(1) / 2
             if nats.min() < best[0]:
                 best = float(nats.min()), Spread(float(scales[nats.argmin()]), power, inflation)

@@ -1,6 +1,7 @@
 """From labelled examples to a calibrated classifier and its scores."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +16,15 @@ from myna.tasks.classify.question import WhichClass
 from myna.tasks.classify.suspects import judge_labels, labels_to_leave_out
 from myna.tasks.findings import Verdict, ranked
 from myna.tasks.job import Job
-from myna.tasks.trained import Trained, all_metrics, seen_hashes, short_hashes
+from myna.tasks.trained import Trained, advice_for_more, all_metrics, seen_hashes, short_hashes
 from myna.tasks.vector.question import Fit
 from myna.tasks.vector.source import Source
 from myna.trust.calibration import fit_temperature, log_probabilities
 from myna.trust.familiarity import choose_references, distances, fit_distance_limit
 from myna.trust.noise import Noise, fit_noise
 from myna.trust.sets import FEWEST_PHOTOS, fit_set_threshold
+
+_MOST_SLIPS = 0.15
 
 
 def train_classifier(source: Source, job: Job) -> Trained:
@@ -35,7 +38,7 @@ def train_classifier(source: Source, job: Job) -> Trained:
     asked = WhichClass(len(classes), labels, weights / weights.mean(), folds, settings.loss_name, job.own_loss)
 
     fit, trusted, noise = _fit(source, replace(asked, fixed_noise=job.is_full_batch), job)
-    _say_what_is_not_measured(classes, asked, fit, unit)
+    _say_what_is_not_measured(classes, asked, fit, unit, advice_for_more(settings, unit))
     logits, held_labels = pooled_logits(fit.held_out_outputs, len(classes)), labels[fit.held_out]
 
     rows, chosen = source.rows(scored=False), fit.trained_on[choose_references(labels[fit.trained_on], settings.seed)]
@@ -90,8 +93,9 @@ def _fit(source: Source, asked: WhichClass, job: Job) -> tuple[Fit, WhichClass, 
     def noise_in(fit: Fit) -> tuple[Noise, np.ndarray]:
         logits, labels = pooled_logits(fit.held_out_outputs, asked.class_count), asked.labels[fit.held_out]
         noise = fit_noise(logits, labels)
-        # An outcome of yes or no in a table is often a matter of chance, which nothing can tell from wrong labels.
-        noise = replace(noise, is_evident=noise.is_evident and (unit == "photo" or asked.class_count > 2))
+        # A table's outcome is often a matter of chance, which nothing can tell from wrong labels.
+        may_be_chance = unit == "row" and (asked.class_count == 2 or noise.rate > _MOST_SLIPS)
+        noise = replace(noise, is_evident=noise.is_evident and not may_be_chance and not job.settings.trust_labels)
         return noise, fit.held_out[labels_to_leave_out(noise, logits, labels)] if noise.is_evident else fit.held_out[:0]
 
     fit, trusted = fit_once(asked), asked
@@ -100,9 +104,13 @@ def _fit(source: Source, asked: WhichClass, job: Job) -> tuple[Fit, WhichClass, 
         if len(wrong):
             trusted = replace(asked, weights=asked.weights * ~np.isin(np.arange(len(asked.labels)), wrong))
             fit = fit_once(trusted)
-            noise, wrong = ranks.by_first(lambda: noise_in(fit))  # noqa: B023
-    if left_out := int((trusted.weights == 0).sum()):
-        say(f"About {noise.rate:.0%} of the labels look wrong, so training left out {left_out:,}. See suspects.csv.")
+            noise, wrong = ranks.by_first(partial(noise_in, fit))
+            noise = replace(noise, is_evident=True)
+    if noise.is_evident:
+        say(
+            f"About {noise.rate:.0%} of the labels look wrong, so training left out {np.sum(trusted.weights == 0):,} "
+            "and calibrates for the true classes. If the outcome really is partly random, pass --trust-labels."
+        )
     if job.settings.finetune:
         fit = source.finetune(fit, replace(trusted, fixed_noise=False), job)
         noise = replace(noise_in(fit)[0], is_evident=noise.is_evident)
@@ -124,9 +132,9 @@ def _calibrate(
     return Calibration(temperature, threshold, fit_distance_limit(distance))
 
 
-def _say_what_is_not_measured(classes: list[str], asked: WhichClass, fit: Fit, unit: str) -> None:
+def _say_what_is_not_measured(classes: list[str], asked: WhichClass, fit: Fit, unit: str, more: str) -> None:
     if not len(fit.held_out):
-        say(f"No {unit} can be held out, so the model is not calibrated and its sets hold every label. Add {unit}s.")
+        say(f"No {unit} can be held out, so the model is not calibrated and its sets hold every label. {more}")
         return
     if lonely := np.setdiff1d(asked.labels, asked.labels[asked.folds != NEVER_HELD_OUT]).tolist():
         say(f"Trained, but with too few separate {unit}s to hold any out: {some(classes[i] for i in lonely)}.")

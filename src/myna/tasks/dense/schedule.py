@@ -15,7 +15,7 @@ _FEWEST, _USUAL_MOST, _MOST = 400, 1000, 10_000  # Patches per photo.
 _AMPLE, _BARE = 2.1, 1.4  # Patches across an object.
 _ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each view's sides. Every second one is mirrored.
 _VIEW_BUDGET = 450_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
-_FINETUNING_CROP, _FINETUNING_BUDGET = 22, 1_400_000  # Patches.
+_FINETUNING_CROP, _FINETUNING_BUDGET = 22, 3_000_000  # Patches.
 _MOST_HELD_OUT = 60
 
 

@@ -68,7 +68,10 @@ def train_dense(
             network, head, history = fitter.finetune(backbone, head, judge, job)
             tuned = candidate(embedder_of(network), head)
             kept = ranks.by_first(lambda: tuned.quality > best.quality or not held_out)
-            facts["finetune"] = say_finetuning(kept, learner.model.measure, best.quality, tuned.quality)
+            if held_out:
+                facts["finetune"] = say_finetuning(kept, learner.model.measure, best.quality, tuned.quality)
+            else:
+                say("No photo can be held out to judge fine-tuning, so the run keeps the fine-tuned model unchecked.")
             facts["curves"] += curves("Fine-tuning", history, learner.model.measure)
             best = tuned if kept else best
     else:

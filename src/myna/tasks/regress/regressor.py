@@ -31,7 +31,7 @@ class Regressor:
         mean, variance = self.warp.moments(centre, total)
         low, high = (self.warp.to_own(centre + sign * self.spread.radius * total**0.5) for sign in (-1, 1))
         if self.never_negative:
-            mean, low, high = (value.clip(min=0) for value in (mean, low, high))
+            mean, low, high = mean.clip(min=0), low.clip(min=0), high.clip(min=0) + (high <= 0) * variance**0.5
         return {
             "mean": mean,
             "std": variance**0.5,

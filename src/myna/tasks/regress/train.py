@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from myna import ranks
 from myna.console import count, say
 from myna.data.dataset import Dataset
 from myna.data.splits import FOLDS, assign_folds, families
@@ -14,8 +15,9 @@ from myna.tasks.job import Job
 from myna.tasks.regress.metrics import judge_values, score, values_of
 from myna.tasks.regress.question import HowMuch
 from myna.tasks.regress.regressor import Regressor
-from myna.tasks.regress.warp import fit_warp
-from myna.tasks.trained import Trained, all_metrics, seen_hashes, short_hashes
+from myna.tasks.regress.warp import fences, fit_warp
+from myna.tasks.trained import Trained, advice_for_more, all_metrics, seen_hashes, short_hashes
+from myna.tasks.vector.question import Fit
 from myna.tasks.vector.source import Source
 from myna.trust.spreads import FEWEST_EXAMPLES, fit_spread
 
@@ -40,26 +42,24 @@ def train_regressor(source: Source, job: Job) -> Trained:
     warp = fit_warp(values)
     if warp.softness:
         say(f"'{dataset.target}' is skewed, so Myna learns it on a logarithmic scale. Results are in its own units.")
-    question = HowMuch(
-        warp.to_standard(values),
-        np.ones(len(values), np.float32),
-        _folds(training, values, settings.seed),
-        settings.loss_name,
-        job.own_loss,
-    )
+    targets, folds = warp.to_standard(values), _folds(training, values, settings.seed)
+    question = HowMuch(targets, np.ones(len(values), np.float32), folds, settings.loss_name, job.own_loss)
     if settings.optimizer == "lbfgs":  # Its line search needs the gradient of the very loss that it sees.
         question = replace(question, beta=0.0)
-    fit = source.fit(question, job)
+    fit, question = _fit(source, question, job)
     if settings.finetune:
         fit = source.finetune(fit, question, job)
     assert isinstance(fit.head, EnsembleHead)
 
     if len(fit.held_out) < FEWEST_EXAMPLES:
-        say(f"Only {count(len(fit.held_out), unit)} can be held out, too few to vouch for the intervals. Add {unit}s.")
+        say(
+            f"Only {count(len(fit.held_out), unit)} can be held out, too few to vouch for the intervals. "
+            + advice_for_more(settings, unit)
+        )
     outputs = fit.held_out_outputs.astype(float)
-    spread = fit_spread(outputs, question.targets[fit.held_out], question.learns_variance)
+    spread = fit_spread(outputs, targets[fit.held_out], question.learns_variance)
     seen = seen_hashes(dataset, [training.examples[row] for row in fit.trained_on.tolist()])
-    usual, never_negative = float(values.mean()), bool(warp.softness and values.min() >= 0)
+    usual, never_negative = float(values.mean()), bool(values.min() >= 0 and (warp.softness or np.sum(values == 0) > 1))
     regressor = Regressor(fit.head, warp, spread, settings.loss == "laplace", usual, never_negative, seen)
 
     held_out = scored = None
@@ -75,6 +75,17 @@ def train_regressor(source: Source, job: Job) -> Trained:
     facts = {f"{unit}s": len(values), "grouped": settings.group is not None, **fit.facts}
     metrics = all_metrics(dataset, held_out, scored, facts)
     return Trained(fit.backbone, regressor.to_bundle(), metrics, dataset.skipped, ranked(verdicts))
+
+
+def _fit(source: Source, question: HowMuch, job: Job) -> tuple[Fit, HowMuch]:
+    """Wild targets are learned at a fence, unless held-out predictions show that the inputs foretell them."""
+    fenced = replace(question, targets=question.targets.clip(*fences(question.targets)))
+    fit, is_wild = source.fit(fenced, job), fenced.targets != question.targets
+    wild = is_wild[fit.held_out]
+    foretold = fit.held_out_outputs[wild, :, 0].mean(1) / fenced.targets[fit.held_out[wild]] > 0.5
+    if wild.any() and ranks.by_first(lambda: bool(foretold.mean() > 0.5)):
+        return source.fit(question, job), question
+    return fit, fenced
 
 
 def _folds(training: Dataset, values: np.ndarray, seed: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from myna.trust.calibration import Array
 
-_SKEWED = 1.0
+_SKEWED, _MOST_TIES = 1.0, 0.1
 _WORTH_IT = 0.15  # Nats per example.
 
 
@@ -48,16 +48,29 @@ def _sinh(x: Array) -> Array:
     return (grown - 1 / grown) / 2
 
 
+def fences(values: np.ndarray) -> tuple[float, float]:
+    """Beyond these, a value is as far from nearly all the others as those are wide."""
+    ordered, spared = np.sort(values), max(len(values) // 100, 1)
+    low, high = ordered[[spared, -1 - spared]].tolist() if len(values) >= 20 else (0, 0)
+    return (2 * low - high, 2 * high - low) if high > low else (-math.inf, math.inf)
+
+
 def fit_warp(values: np.ndarray) -> Warp:
-    """The one that makes the targets most like a Gaussian, if they are skewed and it helps clearly."""
+    """The one that makes the targets most like a Gaussian, if they are skewed and it helps clearly.
+
+    A mistyped value has no say. Counts and amounts that are often zero are left alone: no warp spreads out a tie.
+    """
+    low, high = fences(values)
+    values = values[(low <= values) & (values <= high)]
     plain = Warp(float(values.mean()), float(values.std()))
-    if abs(np.mean(plain.to_standard(values) ** 3)) < _SKEWED:
+    is_tied = any(np.sum(values == end) > max(_MOST_TIES * len(values), 1) for end in (values.min(), values.max()))
+    if is_tied or abs(np.mean(plain.to_standard(values) ** 3)) < _SKEWED:
         return plain
-    warps = []
+    shapes = [(0.0, float(values.min()) / 1000)] if values.min() > 0 else []  # A plain logarithm.
     for origin in np.quantile(values, [0, 0.5, 1]).tolist():
         distances = np.abs(values - origin)
-        for softness in (np.median(distances[distances > 0]) * np.array([0.25, 0.5, 1, 2, 4])).tolist():
-            bent = np.arcsinh((values - origin) / softness)
-            warps.append(Warp(float(bent.mean()), float(bent.std()), origin, softness))
+        shapes += [(origin, share * float(np.median(distances[distances > 0]))) for share in (0.25, 0.5, 1, 2, 4)]
+    bent = (np.arcsinh((values - origin) / softness) for origin, softness in shapes)
+    warps = [Warp(float(x.mean()), float(x.std()), *shape) for x, shape in zip(bent, shapes, strict=True)]
     best = max(warps, key=lambda warp: warp.log_slope(values).mean())
     return best if best.log_slope(values).mean() > plain.log_slope(values).mean() + _WORTH_IT else plain

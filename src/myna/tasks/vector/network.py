@@ -29,6 +29,7 @@ from myna.tasks.job import Job, curves, say_finetuning, unfreeze
 from myna.tasks.vector.question import Fit, Question
 from myna.training.loop import Objective, Plan
 from myna.training.optimisers import Group
+from myna.trust.sets import FEWEST_PHOTOS
 
 Vary = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -36,6 +37,7 @@ _FEWEST_EPOCHS, _FEWEST_STEPS = 20, 300
 _FINETUNING_PHOTOS = 3000  # Seen in all, as far as whole epochs allow.
 _BACKBONE_LR, _HEAD_SHARE = 4e-5, 10
 _JUDGED_PHOTOS = 2000
+_LEAST_GAIN, _LEAST_RARE_GAIN = 0.01, 0.25  # Bits. The frozen model is calibrated on five times as many photos.
 
 
 class Photos:
@@ -96,7 +98,7 @@ def finetune(frozen: Fit, photos: Photos, question: Question, job: Job) -> Fit:
     tuned = _fit(frozen.backbone.spec, network, head, groups, _BACKBONE_LR, plan, photos, vary, question, job)
     before = question.bits(frozen.held_out_outputs[judges], tuned.held_out)
     after = question.bits(tuned.held_out_outputs, tuned.held_out)
-    kept = ranks.by_first(lambda: after < before)
+    kept = ranks.by_first(lambda: after < before - (_LEAST_GAIN if judges.sum() >= FEWEST_PHOTOS else _LEAST_RARE_GAIN))
     facts = {"finetune": say_finetuning(kept, "bits", before, after), "whole_network": kept}
     facts["curves"] = frozen.facts["curves"] + tuned.facts["curves"]
     return replace(tuned if kept else frozen, facts=frozen.facts | facts)
