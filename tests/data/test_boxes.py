@@ -164,7 +164,7 @@ def test_yolo_rows_are_repaired_and_counted(tmp_path, capsys):
     dataset = read(one_yolo_file(tmp_path, "0 .5 .5 1.04 1\n0 .5 .5 0 .2\n\n1 .1 .1 .5 .2 .3 .6\n1 .5 .5 .5 .5 .93"))
     assert boxes_of(dataset) == [("train", [("cat", 0, 0, 40, 20), ("dog", 4, 2, 20, 12), ("dog", 10, 5, 30, 15)])]
     say_contents(dataset)
-    assert "Repairs: box clipped to the photo (1); box of zero size dropped (1)." in capsys.readouterr().err
+    assert "Repairs: box clipped to the photo (1), box of zero size dropped (1)." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from PIL import Image, ImageCms, JpegImagePlugin
 
 from myna import InputError
 from myna.data.images import Preprocessing, decode, decode_whole, decoding
-from myna.data.photos import read_pixels, survey
+from myna.data.photos import survey
 from myna.data.read import read_dataset, read_inputs
+from myna.models.features import sketch_photos
 
 # Four quarters, so that every turn and mirror image differs.
 UPRIGHT = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(32, 1)
@@ -87,7 +88,7 @@ def test_damaged_files_are_skipped_and_trailing_bytes_accepted(tmp_path, photos)
     files = {"cut": whole[: len(whole) // 2], "empty": b"", "text": b"<html>", "trailing": whole + b"more"}
     for name, content in files.items():
         (tmp_path / "a" / f"{name}.jpg").write_bytes(content)
-    dataset, pixels = read_pixels(survey(read_dataset(tmp_path))[0], Preprocessing(8))
+    dataset, pixels = sketch_photos(survey(read_dataset(tmp_path))[0], None)
     assert [example.name for example in dataset.examples] == ["a/trailing.jpg", "a/whole.jpg"]
     assert (pixels[0] == pixels[1]).all()
     assert {entry.name: entry.reason for entry in dataset.skipped} == {

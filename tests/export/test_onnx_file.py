@@ -17,7 +17,7 @@ import myna
 from myna.data.scheme import MaskScheme
 from myna.export.file import to_onnx
 from myna.models.bundle import Bundle
-from myna.models.run import read_run, write_run
+from myna.models.run import RESULT_FILES, read_run, write_run
 
 SIZES = [(80, 60), (1, 1), (7, 5), (61, 133), (1700, 1300), (3000, 40)]
 INKS = [(220, 60, 50), (50, 90, 220)]
@@ -66,7 +66,11 @@ class Exported:
     def changed(self, folder, **facts):
         """The same weights with other facts in model.json, which saves training again."""
         run = read_run(self.folder)
-        write_run(folder, replace(run, task=Bundle(run.task.description | facts, run.task.arrays)), [], [], False)
+        write_run(
+            folder,
+            replace(run, task=Bundle(run.task.description | facts, run.task.arrays)),
+            dict.fromkeys(RESULT_FILES, b""),
+        )
         return Exported(folder)
 
     def both(self, size, folder):
@@ -174,7 +178,7 @@ class TestDetector:
             "head/out.bias": run.task.arrays["head/out.bias"] + np.float32([bias] * 2 + [0] * 8)
         }
         task = Bundle(run.task.description | {"patches": 900}, arrays)
-        write_run(tmp_path / "run", replace(run, task=task), [], [], False)
+        write_run(tmp_path / "run", replace(run, task=task), dict.fromkeys(RESULT_FILES, b""))
         found, expected = Exported(tmp_path / "run").both(SIZES[0], tmp_path)
         assert len(found["boxes"]) == pytest.approx(len(expected["boxes"]), rel=0.03)
         assert (len(found["boxes"]) > 0) == (bias > 0)

@@ -59,7 +59,7 @@ def test_any_figure_may_be_missing(tmp_path, task):
         ({"split": "held-out"}, "There is no test split"),
         ({"calibration_error": 0.2}, "poorly calibrated"),
         ({"coverage": 0.8}, "sets fall short"),
-        ({"bits": 2.3}, "No better than guessing"),
+        ({"bits": 2.3, "accuracy": 0.2}, "No better than guessing"),
         ({"accuracy": 0.9999}, "&gt;99.9%"),
         ({"seen_in_training": 0, "training": {}}, "no reason to doubt"),
         ({"training": {"whole_network": True}}, "myna audit"),

@@ -67,7 +67,7 @@ def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
     """Into the folder that holds this run's checkpoint, which vouches for the folder until the last file is in."""
     staging = out / f"{_STAGING}{secrets.token_hex(8)}"
     try:
-        staging.mkdir()
+        staging.mkdir(parents=True)
         _write_files(staging, run, results)
         _replace_files(staging, out)
         for leftover in out.glob(f"{_STAGING}*"):  # Of a run that was killed just here.

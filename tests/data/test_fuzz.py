@@ -1,0 +1,119 @@
+"""Seeded damage to every kind of file that Myna parses: each gives a result or a clear error."""
+
+import json
+import random
+import re
+import shutil
+from contextlib import suppress
+
+import pytest
+from made_up import write_rings, write_shapes, write_table
+
+import myna
+from myna import InputError
+from myna.data.exclusion import exclude
+from myna.data.masks import read_mask
+from myna.data.photos import survey
+from myna.data.probabilities import read_probabilities
+from myna.data.read import read_dataset
+
+SPLINTERS = [
+    *(b"", b"-1", b"0", b"1e999", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b"[[]]", b'"../../x"', b"9" * 30),
+    *(b"\xff", b"\0", b"\n", b"\r", b",", b";", b"\t", b'"', b"<", b"&", b":", b"*a", b"1.5", "猫".encode()),
+]
+BOX = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8</ymax></bndbox>"
+VOC = f"<annotation><size><width>24</width><height>20</height></size><object><name>a</name>{BOX}</object></annotation>"
+COCO = {
+    "images": [{"id": i, "file_name": f"{i}.png", "width": 24, "height": 20} for i in range(2)],
+    "categories": [{"id": 1, "name": "a"}],
+    "annotations": [
+        {"id": i, "image_id": i, "category_id": 1, "bbox": [1, 2, 8, 6], "iscrowd": 0, "segmentation": outline}
+        for i, outline in enumerate([[[1, 2, 9, 2, 5, 8]], {"size": [20, 24], "counts": [30, 50, 400]}])
+    ],
+}
+FILES = {
+    "coco": {"labels.json": json.dumps(COCO)},
+    "voc": {"0.xml": VOC, "1.xml": VOC},
+    "yolo": {
+        "data.yaml": "path: .\ntrain: .\nnames:\n  0: a\n  1: b\n",
+        "0.txt": "0 0.5 0.5 0.2 0.2\n",
+        "1.txt": "1 0.1 0.1 0.5 0.1 0.3 0.6\n",
+    },
+    "metadata": {"metadata.csv": "file_name,label,split\n0.png,a,train\n1.png,b,train\n"},
+}
+
+
+def damaged(content, rng):
+    pieces = re.findall(rb'"[^"]*"|\[[^\[\]]*\]|[\w.]+|.', content, re.DOTALL)
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        pieces[rng.randrange(len(pieces))] = rng.choice([*SPLINTERS, rng.choice(pieces)])
+    return b"".join(pieces)
+
+
+def fuzz(paths, read, rounds=300):
+    rng = random.Random(0)
+    read()
+    for _ in range(rounds):
+        path = rng.choice(paths)
+        original = path.read_bytes()
+        path.write_bytes(content := damaged(original, rng))
+        try:
+            with suppress(InputError):
+                read()
+        except Exception as error:
+            pytest.fail(f"{error!r} for {path.name}: {content[:700]!r}")
+        path.write_bytes(original)
+
+
+def read_whole(root, task):
+    dataset = survey(read_dataset(root, task=task))[0]
+    for example in dataset.examples if dataset.scheme else ():
+        read_mask(example, dataset.scheme)
+
+
+@pytest.mark.parametrize(
+    ("kind", "task"),
+    [("coco", "detect"), ("coco", "segment"), ("voc", None), ("yolo", None), ("yolo", "segment"), ("metadata", None)],
+)
+def test_label_files(kind, task, tmp_path, photos):
+    for i in range(2):
+        photos.one(tmp_path / f"{i}.png")
+    for name, text in FILES[kind].items():
+        (tmp_path / name).write_text(text)
+    fuzz([tmp_path / name for name in FILES[kind]], lambda: read_whole(tmp_path, task))
+
+
+def test_masks_and_their_names(tmp_path):
+    write_shapes(tmp_path, "segment", train=2, test=0)
+    (tmp_path / "labelmap.txt").write_text(
+        "# label:color_rgb\nbackground:0,0,0::\ndisc:40,40,40::\ntile:200,200,200::\n"
+    )
+    fuzz([tmp_path / "labelmap.txt", tmp_path / "train/masks/0.png"], lambda: read_whole(tmp_path, "segment"), 100)
+
+
+def test_predictions_and_exclusions(tmp_path):
+    table = write_table(tmp_path / "p.csv", id=["x", "y"], label=["a", "b"], a=[0.9, 0.25], b=[0.1, 0.75])
+    dataset, listed = (
+        read_probabilities(table)[0],
+        write_table(tmp_path / "x.csv", input=["x", "y"], flagged=["true", "false"]),
+    )
+    fuzz([table, listed], lambda: (read_probabilities(table), exclude(dataset, listed)))
+
+
+def test_a_run_folder(tmp_path):
+    table = write_rings(tmp_path / "t.csv", 30)
+    myna.train(table, tmp_path / "run", epochs=1, hidden="2")
+    paths = [tmp_path / "run" / name for name in ("model.json", "metrics.json", "model.safetensors")]
+    fuzz(paths, lambda: myna.load(tmp_path / "run").predict(table))
+
+
+def test_a_path_in_an_annotation_leads_to_no_write_outside_out(tmp_path, photos, train):
+    for i in range(2):
+        photos.one(tmp_path / "data" / f"{i}.png")
+    shutil.move(tmp_path / "data/1.png", tmp_path / "1.png")
+    text = json.dumps(COCO).replace('"1.png"', '"../1.png"').replace('"name": "a"', '"name": "../../a"')
+    (tmp_path / "data/labels.json").write_text(text)
+    before = set(tmp_path.rglob("*"))
+    model = train(tmp_path / "data", tmp_path / "out/run", task="detect", size=32, epochs=1)
+    model.predict([tmp_path / "data" / ".." / "1.png", tmp_path / "data"], tmp_path / "out/found", min_score=0)
+    assert all(tmp_path / "out" in (path, *path.parents) for path in set(tmp_path.rglob("*")) - before)
