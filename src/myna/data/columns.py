@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 
@@ -93,7 +94,8 @@ def _guess(table: Table, place: int, notes: list[str]) -> Feature:
 
 def _hashed(cells: list[str]) -> Parsed:
     """`NA` and `None` are categories like any other, so only an empty cell is a gap."""
-    known = {cell: zlib.crc32(cell.casefold().encode()) if cell else math.nan for cell in set(cells)}
+    plain = {cell: unicodedata.normalize("NFKC", cell).casefold() for cell in set(cells)}  # Full-width letters too.
+    known = {cell: zlib.crc32(text.encode()) if text else math.nan for cell, text in plain.items()}
     return Parsed(np.array([known[cell] for cell in cells], np.float64), [])
 
 

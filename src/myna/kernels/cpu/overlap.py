@@ -19,6 +19,7 @@ from myna.kernels.cpu.tiles import (
     line,
     load_tile,
     lookahead,
+    read_tile,
     sheet,
     step_bytes,
     store_tile,
@@ -142,25 +143,26 @@ def soft_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> N
 
 
 def sigmoid_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -> None:
-    xs, ys, given = sheet(task, scratch, INPUT), sheet(task, scratch, TARGET), sheet(task, scratch, THIRD)
-    load_tile(task, task.input, start, rows, scratch, xs, 0.0)
-    load_tile(task, task.target, start, rows, scratch, ys, 0.0)
+    tile, given = sheet(task, scratch, INPUT), sheet(task, scratch, THIRD)
+    xs = read_tile(task, task.input, start, rows, scratch, tile)
+    ys = read_tile(task, task.target, start, rows, scratch, sheet(task, scratch, TARGET))
     masked, backward = task.sample_weight.address != 0, task.upstream.address != 0
     if masked:
         load_tile(task, task.sample_weight, start, rows, scratch, given, 0.0)
     inside, weights, slopes = line(task, scratch, MASKS), class_weights(task, scratch), _slopes_to_sums(task, start)
     classes, pitch, settings, ignore_index = task.classes, task.pitch, settings_of(task), task.ignore_index
+    x_size, y_size = task.input.itemsize, task.target.itemsize
     sums[COUNT] -= rows  # They were counted as rows, but here each element counts.
     for k in range(classes):
         wrong, hit, surprise, count, faults = splat(0), splat(0), splat(0), splat(0), splat(0)
         xs_ahead = lookahead(task, task.input, start + task.tile) + k * step_bytes(task, task.input)
         ys_ahead = lookahead(task, task.target, start + task.tile) + k * step_bytes(task, task.target)
-        d_wrong, d_hit, d_surprise = 0.0, 0.0, 0.0
+        d_wrong, d_hit, d_surprise, weight = 0.0, 0.0, 0.0, weights[k]
         if backward:
-            d_wrong, d_hit, d_surprise = slopes[2 * k], slopes[2 * k + 1], slopes[2 * classes] * weights[k]
+            d_wrong, d_hit, d_surprise = slopes[2 * k], slopes[2 * k + 1], slopes[2 * classes] * weight
         for row in range(0, rows, LANES):
-            prefetch(xs_ahead + row * task.input.itemsize)
-            prefetch(ys_ahead + row * task.target.itemsize)
+            prefetch(xs_ahead + row * x_size)
+            prefetch(ys_ahead + row * y_size)
             i = row + k * pitch
             x, y, mask = load(xs, i), load(ys, i), load(inside, row)
             mask, bad = screen(times(mask, load(given, i)) if masked else mask, y, ignore_index, 1.0)
@@ -169,7 +171,7 @@ def sigmoid_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -
                 slope = p * miss * overlap_slope(y, d_wrong, d_hit, settings)
                 if settings[2]:
                     slope += d_surprise * binary_cross_entropy((x, y), (0.0, 0.0, 0.0))[1][0]
-                store(xs, i, times(mask, slope))
+                store(tile, i, times(mask, slope))
                 continue
             terms = overlap(p, miss, y, settings)
             wrong += times(mask, terms[0])
@@ -177,10 +179,10 @@ def sigmoid_overlap(task: Any, start: int, rows: int, scratch: Any, sums: Any) -
             count += mask
             faults = where(bad, 1.0, faults)
             if settings[2]:
-                surprise += times(mask * weights[k], binary_cross_entropy((x, y), (0.0, 0.0, 0.0))[0])
+                surprise += times(mask * weight, binary_cross_entropy((x, y), (0.0, 0.0, 0.0))[0])
         sums[VALUE] += lane_sum(surprise)
         sums[COUNT] += lane_sum(count)
         sums[FAULTS] += lane_sum(faults)
         sums[PER_CLASS + 2 * k] += lane_sum(wrong)
         sums[PER_CLASS + 2 * k + 1] += lane_sum(hit)
-    store_tile(task, task.input_grad, start, rows, scratch, xs)
+    store_tile(task, task.input_grad, start, rows, scratch, tile)

@@ -79,6 +79,14 @@ def load_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, tile:
                 transpose(source, classes, SQUARE, advance(tile, k * pitch + row), pitch, classes - k)
 
 
+def read_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, spare: Any) -> Any:
+    """A pointer to a tile across rows, for a loop that only reads it. A single class may need no copy."""
+    if task.classes == 1:
+        return read(stream, start, rows, spare)
+    load_tile(task, stream, start, rows, scratch, spare, 0.0)
+    return spare
+
+
 def store_tile(task: Any, stream: Any, start: int, rows: int, scratch: Any, tile: Any) -> None:
     classes, pitch = task.classes, task.pitch
     if not stream.address:
