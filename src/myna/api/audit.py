@@ -50,17 +50,13 @@ def audit(
     """
     settings, path, excluded = Settings.of(options), Path(source), None if exclude is None else Path(exclude)
     sights: dict[str, Sight] = {}
+    score = deep_range = None
     with silenced(quiet):
         if not settings.target and (predictions := read_probabilities(path)):
             dataset = exclusion.exclude(predictions[0], excluded) if excluded else predictions[0]
             say_contents(dataset)
             folder = None if out is None else OwnFolder(Path(out), RESULT_FILES, [path])
-            verdicts, classes, score, deep_range = (
-                _judge_predictions(dataset, predictions[1]),
-                dataset.classes,
-                None,
-                None,
-            )
+            verdicts, classes = _judge_predictions(dataset, predictions[1]), dataset.classes
         else:
             dataset, found, settings = read_data(path, settings, excluded)
             folder = None if out is None else OwnFolder(Path(out), RESULT_FILES, [path])
@@ -69,23 +65,19 @@ def audit(
 
             job = Job(settings, choose_device(device), own_loss=own_loss(settings))
             inputs = read_source(dataset, found, backbone_for(settings), settings, job.device)
-            dataset, deep_range, score = inputs.dataset, inputs.deep_range, None
+            dataset, deep_range = inputs.dataset, inputs.deep_range
             if inputs.features is None or settings.finetune:
                 verdicts, sights, classes = _judge_in_folds(inputs, job)
             else:
                 trained = fit_task(inputs, job)
-                verdicts, classes, score = (
-                    trained.verdicts,
-                    trained.task.description["classes"],
-                    trained.summary(dataset),
-                )
+                verdicts, classes = trained.verdicts, trained.task.description["classes"]
+                score = trained.summary(dataset)
         verdicts = _with_the_rest(verdicts, dataset)
         say_skipped(dataset)
         if folder:
             metrics = score or {"task": dataset.task, "unit": dataset.unit, "split": None}
-            for name, content in result_files(
-                dataset, metrics, verdicts, sights, classes, thumbnails, deep_range, True
-            ).items():
+            files = result_files(dataset, metrics, verdicts, sights, classes, thumbnails, deep_range, audit=True)
+            for name, content in files.items():
                 with folder.writing(name) as file:
                     file.write_bytes(content)
     groups = twin_groups(dataset)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from myna import ranks
 from myna.api import resuming
@@ -18,6 +18,9 @@ from myna.models.encoder import choose_device
 from myna.models.run import RESULT_FILES, Run, check_destination, write_run
 from myna.tasks.own_loss import own_loss
 from myna.tasks.settings import Settings
+
+if TYPE_CHECKING:
+    from myna.tasks.vector.source import Source
 
 
 def train(
@@ -62,25 +65,18 @@ def train(
             trained = fit_task(source, Job(settings, own_device, checkpoints, loss))
             dataset = replace(source.dataset, skipped=trained.skipped)
             say_skipped(dataset)
-            recipe: dict[str, Any] = {"settings": recorded.as_json(), "identity": key_of(**identity)}
-            if source.preprocessing:
-                recipe["preprocessing"] = (
-                    {"deep_range": source.deep_range} if settings.is_dense else asdict(source.preprocessing)
-                )
-            else:
-                recipe["columns"] = [asdict(column) for column in dataset.columns]
-            task = Bundle(trained.task.description | recipe, trained.task.arrays)
+            facts = trained.task.description | {"settings": recorded.as_json(), "identity": key_of(**identity)}
+            task = Bundle(facts | _how_to_read(source, settings), trained.task.arrays)
             run = Run(trained.backbone, task, trained.summary(dataset))
-
-            def write() -> None:
-                classes = task.description["classes"]
-                write_run(
-                    folder,
-                    run,
-                    result_files(
-                        dataset, run.metrics, trained.verdicts, trained.sights, classes, thumbnails, source.deep_range
-                    ),
-                )
-
-            ranks.by_first(write)
+            found_out = run.metrics, trained.verdicts, trained.sights, facts["classes"]
+            ranks.by_first(
+                lambda: write_run(folder, run, result_files(dataset, *found_out, thumbnails, source.deep_range))
+            )
     return model_of(run, device, quiet)
+
+
+def _how_to_read(source: "Source", settings: Settings) -> dict[str, Any]:
+    """What prediction must know to read its inputs as training did."""
+    if not source.preprocessing:
+        return {"columns": [asdict(column) for column in source.dataset.columns]}
+    return {"preprocessing": {"deep_range": source.deep_range} if settings.is_dense else asdict(source.preprocessing)}

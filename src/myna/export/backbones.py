@@ -1,19 +1,17 @@
 """A backbone in the graph. It is the one part that others wrote, so its trace is checked."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from myna.errors import InputError
 from myna.export.graph import Graph, Value, trace
 from myna.models.backbone import Backbone
 from myna.models.networks import normalise, to_network
-from myna.models.patches import _TAPS, STEPS_PER_STD, _spread
-from myna.models.vit_graph import _session
+from myna.models.patches import PatchNetwork
+from myna.models.vit_graph import open_session
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.
 
@@ -30,24 +28,15 @@ def photo_features(graph: Graph, backbone: Backbone, square: Value) -> Value:
 
 def patch_features(graph: Graph, backbone: Backbone, patch: int, window: Value) -> Value:
     """Rows × columns × features, as `PatchEncoder` gives them for one window."""
-    network: Any = to_network(backbone)
-    indices = _spread(len(network.blocks)) if "pos_embed" in backbone.weights else None
+    network = PatchNetwork(backbone)
 
     def features(pixels: Tensor) -> Tensor:
         grid = pixels.shape[0] // patch, pixels.shape[1] // patch
-        photo = normalise(pixels[None], backbone.spec)
-        maps = network.forward_intermediates(photo, indices=indices, intermediates_only=True)[-_TAPS:]
-        stages = (F.adaptive_avg_pool2d(stage, grid)[0].permute(1, 2, 0) for stage in maps)
-        return torch.cat([_standardised(stage) for stage in stages], -1) * STEPS_PER_STD
+        return network.features(normalise(pixels[None], backbone.spec), grid)[0]
 
     # Odd sides in other proportions than the example's show up any size that the trace has kept.
     exact = _insert(graph, backbone, features, window, (9 * patch, 5 * patch))
     return graph.call(lambda x: x.round().clamp(-127, 127).to(torch.int8), exact)[0]
-
-
-def _standardised(x: Tensor) -> Tensor:
-    centred = x - x.mean(-1, keepdim=True)
-    return centred / ((centred * centred).mean(-1, keepdim=True) + 1e-6).sqrt()
 
 
 def _insert(
@@ -63,7 +52,7 @@ def _insert(
     probe = np.random.default_rng(0).integers(0, 256, (*(other_size or pixels.example.shape[:2]), 3), np.uint8)
     try:
         model, examples = trace(function, pixels.example, any_size=other_size is not None)
-        (found,) = _session(model, careful=False).run(None, {"in0": probe})
+        (found,) = open_session(model, careful=False).run(None, {"in0": probe})
         expected = function(torch.tensor(probe)).numpy()
     except Exception as error:  # The tracer, the converter and the runtime each have their own types.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]

@@ -10,7 +10,7 @@ from myna.export.looks import head_outputs
 from myna.models.run import Run
 from myna.tasks.detect.boxes import find_boxes
 from myna.tasks.detect.detector import Detector
-from myna.tasks.segment.segmenter import _CLOSER, _STRIP, Segmenter
+from myna.tasks.segment.segmenter import CLOSER, STRIP, Segmenter
 
 
 def boxes(graph: Graph, run: Run, image: Value) -> Outputs:
@@ -43,7 +43,7 @@ def mask(graph: Graph, run: Run, image: Value) -> Outputs:
     def plan(logits: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:
         """The number of strips, and of rows in each. All logits of a large photo would take gigabytes."""
         width = torch.as_tensor(photo.shape[1]).maximum(torch.as_tensor(logits.shape[2]))
-        step = (torch.tensor(_STRIP // classes) // width).clamp(min=1)
+        step = (torch.tensor(STRIP // classes) // width).clamp(min=1)
         return (photo.shape[0] + step - 1) // step, step
 
     def best_classes(logits: Tensor, photo: Tensor, step: Tensor, index: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def mask(graph: Graph, run: Run, image: Value) -> Outputs:
         (indices,) = graph.call(best_classes, logits, image, step, index)
         return graph.op("Gather", graph.constant(table), indices, example=torch.tensor(table[indices.example]))
 
-    looks = (segmenter.patches, False), (segmenter.patches * _CLOSER**2, True)
+    looks = (segmenter.patches, False), (segmenter.patches * CLOSER**2, True)
     (logits,) = graph.call(mean, *head_outputs(graph, run.backbone, segmenter.head, image, looks))
     count, step = graph.call(plan, logits, image)
     return {"mask": (graph.joined(count, strip, 0), ["height", "width", *table.shape[1:]])}

@@ -10,7 +10,7 @@ from myna.export.backbones import patch_features
 from myna.export.graph import Graph, Value
 from myna.export.resizing import resize, resize_photo
 from myna.models.backbone import Backbone
-from myna.models.patches import _MARGIN, _WINDOW, PatchEncoder
+from myna.models.patches import MARGIN, WINDOW, PatchEncoder
 from myna.models.views import CELL
 from myna.tasks.dense.head import DenseHead
 
@@ -49,8 +49,8 @@ def head_outputs(
 def _in_windows(graph: Graph, backbone: Backbone, patch: int, pixels: Value) -> Value:
     def counts(pixels: Tensor) -> list[Tensor]:
         rows, columns = (torch.as_tensor(side) // patch for side in pixels.shape[:2])
-        step = _WINDOW - 2 * _MARGIN
-        return [torch.where(rows * columns > _WINDOW**2, (side + step - 1) // step, 1) for side in (rows, columns)]
+        step = WINDOW - 2 * MARGIN
+        return [torch.where(rows * columns > WINDOW**2, (side + step - 1) // step, 1) for side in (rows, columns)]
 
     def cut(pixels: Tensor, down: Tensor, across: Tensor) -> tuple[Tensor, Tensor]:
         """A window, and where the part to be kept starts and ends along each of its sides."""
@@ -58,7 +58,7 @@ def _in_windows(graph: Graph, backbone: Backbone, patch: int, pixels: Value) -> 
         for axis, (index, count) in enumerate(zip((down, across), counts(pixels), strict=True)):
             length = torch.as_tensor(pixels.shape[axis]) // patch
             start, end = ((i * length / count).round().long() for i in (index, index + 1))
-            first, last = (start - _MARGIN).clamp(min=0), (end + _MARGIN).minimum(length)
+            first, last = (start - MARGIN).clamp(min=0), (end + MARGIN).minimum(length)
             pixels = pixels[(slice(None),) * axis + (slice(first * patch, last * patch),)]
             kept += [start - first, end - first]
         return pixels, torch.stack(kept)

@@ -18,7 +18,7 @@ from myna.models.networks import normalise, to_network
 
 _TAPS = 4  # Early blocks know where an edge is, and late ones what lies on either side of it.
 STEPS_PER_STD = 10  # Features are normalised, and kept as bytes.
-_WINDOW, _MARGIN = 40, 2  # In patches. Attention is quadratic, so a larger photo is read in overlapping windows.
+WINDOW, MARGIN = 40, 2  # In patches. Attention is quadratic, so a larger photo is read in overlapping windows.
 
 
 class PatchEncoder:
@@ -34,7 +34,7 @@ class PatchEncoder:
         with self._turn:
             engine, patch = self._engine, self.patch
         rows, columns = pixels.shape[0] // patch, pixels.shape[1] // patch
-        if rows * columns <= _WINDOW**2:
+        if rows * columns <= WINDOW**2:
             return _to_bytes(engine(pixels))
 
         def window(down: tuple[int, ...], across: tuple[int, ...]) -> np.ndarray:
@@ -86,15 +86,19 @@ class PatchNetwork(nn.Module):
 
     def stages(self, photos: Tensor, grid: tuple[int, int]) -> list[Tensor]:
         maps = self.network.forward_intermediates(photos, indices=self._indices, intermediates_only=True)[-_TAPS:]
-        pooled = (x.float() if x.shape[2:] == grid else F.adaptive_avg_pool2d(x.float(), grid) for x in maps)
-        return [stage.permute(0, 2, 3, 1) for stage in pooled]
+        if self._indices is None:  # A transformer's are on the grid already.
+            maps = [F.adaptive_avg_pool2d(stage.float(), grid) for stage in maps]
+        return [stage.float().permute(0, 2, 3, 1) for stage in maps]
 
     def forward(self, pixels: Tensor, grid: tuple[int, int]) -> Tensor:
         photos = normalise(pixels, self.spec)
         if photos.shape[2:] != (size := (grid[0] * self.patch, grid[1] * self.patch)):
             photos = F.interpolate(photos, size, mode="bicubic", antialias=True)
-        stages = self.stages(photos, grid)
-        return torch.cat([F.layer_norm(stage, stage.shape[-1:], eps=1e-6) for stage in stages], -1) * STEPS_PER_STD
+        return self.features(photos, grid)
+
+    def features(self, photos: Tensor, grid: tuple[int, int]) -> Tensor:
+        stages = (F.layer_norm(stage, [int(stage.shape[-1])], eps=1e-6) for stage in self.stages(photos, grid))
+        return torch.cat(list(stages), -1) * STEPS_PER_STD
 
 
 def patch_of(backbone: Backbone) -> int:
@@ -108,8 +112,8 @@ def _spread(depth: int) -> list[int]:
 
 def _spans(length: int) -> list[tuple[int, ...]]:
     """Along one side: where each window starts, where the part that is kept starts and ends, and where it ends."""
-    edges = np.linspace(0, length, -(-length // (_WINDOW - 2 * _MARGIN)) + 1).round().astype(int).tolist()
-    return [(max(a - _MARGIN, 0), a, b, min(b + _MARGIN, length)) for a, b in itertools.pairwise(edges)]
+    edges = np.linspace(0, length, -(-length // (WINDOW - 2 * MARGIN)) + 1).round().astype(int).tolist()
+    return [(max(a - MARGIN, 0), a, b, min(b + MARGIN, length)) for a, b in itertools.pairwise(edges)]
 
 
 def _to_bytes(stages: list[np.ndarray]) -> np.ndarray:

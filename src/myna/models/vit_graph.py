@@ -24,7 +24,7 @@ class VitGraph:
         self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True, taps: Sequence[int] = ()
     ) -> None:
         self._backbone, self._positions = backbone, functools.lru_cache(maxsize=16)(self._resample_positions)
-        self._session = _session(_Builder(backbone, quantise, **shape).model(taps), careful=_int8_saturates())
+        self._session = open_session(_Builder(backbone, quantise, **shape).model(taps), careful=_int8_saturates())
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         # One photo at a time: activations are scaled by their range, which a batch would share.
@@ -50,7 +50,7 @@ class VitGraph:
         return np.concatenate([unplaced, own, grid])
 
 
-def _session(model: bytes, careful: bool) -> Any:
+def open_session(model: bytes, careful: bool) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
     import onnxruntime
 
@@ -69,7 +69,7 @@ def _int8_saturates() -> bool:
     constants = [numpy_helper.from_array(np.full((64, 64), 127, np.int8), "w"), numpy_helper.from_array(ones[0], "s")]
     node = helper.make_node("DynamicQuantizeMatMul", ["x", "w", "s"], ["y"], domain="com.microsoft")
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [64, 64]) for name in "xy")
-    product = _session(_serialise([node], [x], [y], constants), careful=False).run(None, {"x": ones})[0]
+    product = open_session(_serialise([node], [x], [y], constants), careful=False).run(None, {"x": ones})[0]
     return not np.allclose(product, 64 * 127, rtol=1e-3)
 
 

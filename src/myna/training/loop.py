@@ -97,6 +97,7 @@ def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Che
                 history.losses.append([history.step / per_epoch, sum(history.recent) / len(history.recent)])
                 history.recent = []
             if objective.judge and (history.over or _is_due(history.step, steps, plan.judgements)):
+                _drop_gradients(parameters)  # Judging needs the room.
                 with torch.no_grad(), np.errstate(all="ignore"):
                     score = ranks.by_first(partial(float, np.nan_to_num(objective.judge(), nan=1e30, posinf=1e30)))
                 history.scores.append([history.step / per_epoch, score])
@@ -134,13 +135,17 @@ def _copy(sources: Sequence[Tensor], places: Sequence[Tensor]) -> None:
         place.detach().copy_(source.detach())
 
 
+def _drop_gradients(parameters: Sequence[Tensor]) -> None:
+    for parameter in parameters:
+        parameter.grad = None
+
+
 def _evaluate(
     objective: Objective, parameters: list[Tensor], parts: Sequence[Tensor], epoch: int, terms: Terms
 ) -> Tensor:
     """Leave the gradient of one step's loss in the parameters and its terms in `terms`, and return the loss."""
     terms.clear()
-    for parameter in parameters:
-        parameter.grad = None
+    _drop_gradients(parameters)
     weights = [float(objective.weights[rows].sum()) for rows in parts] if len(parts) > 1 else [1.0]
     for rows, weight in zip(parts, weights, strict=True):
         named = objective.loss(ranks.forward(lambda own: objective.forward(own, epoch), rows), rows, epoch)

@@ -18,6 +18,7 @@ _MOST_ROWS = 4000
 
 @dataclass(frozen=True)
 class Spread:
+    alike: int  # How many members learned from the same rows. They are spread evenly among the others.
     scale: float = 1.0  # The aleatoric variance is scale × (the members' own) ^ power.
     power: float = 0.0
     inflation: float = 1.0  # The epistemic variance is this times the variance of the members' means.
@@ -25,15 +26,15 @@ class Spread:
 
     def moments(self, outputs: Array) -> tuple[Array, Array, Array]:
         """The mean, the aleatoric variance and the epistemic variance."""
-        mean, log_variance, disagreement = _pool(outputs)
+        mean, log_variance, disagreement = _pool(outputs, self.alike)
         return mean, self.scale * math.e ** (self.power * log_variance), self.inflation * disagreement
 
 
-def _pool(outputs: Array) -> tuple[Array, Array, Array]:
-    means, members = outputs[:, :, 0], outputs.shape[1]
-    mean = means.mean(1)
-    disagreement = ((means - mean[:, None]) ** 2).sum(1) / (members - 1 + 1e-9)
-    return mean, outputs[:, :, 1].mean(1).clip(-20, 10), disagreement
+def _pool(outputs: Array, alike: int) -> tuple[Array, Array, Array]:
+    # Calibration sees only members that learned the same rows, so prediction measures their disagreement likewise.
+    means = outputs[:, :, 0].reshape(outputs.shape[0], alike, -1)
+    disagreement = ((means - means.mean(1)[:, None]) ** 2).sum(1).mean(1) / (alike - 1 + 1e-9)
+    return outputs[:, :, 0].mean(1), outputs[:, :, 1].mean(1).clip(-20, 10), disagreement
 
 
 def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tuple[Spread, float]:
@@ -42,9 +43,9 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tu
     A network fits its training rows better than new ones, so its own variances are too small and too varied. Without
     `learned` ones, the noise is taken to be the same everywhere.
     """
-    rows = np.random.default_rng(0).permutation(len(targets))[:_MOST_ROWS]
-    mean, log_variance, disagreement = _pool(outputs[rows].astype(float))
-    errors, best = (targets[rows] - mean) ** 2 + 1e-12, (math.inf, Spread())
+    rows, alike = np.random.default_rng(0).permutation(len(targets))[:_MOST_ROWS], outputs.shape[1]
+    mean, log_variance, disagreement = _pool(outputs[rows].astype(float), alike)
+    errors, best = (targets[rows] - mean) ** 2 + 1e-12, (math.inf, Spread(alike))
     for power in (0, 0.4, 0.7, 1, 1.2) if learned else (0,):
         own = np.exp(power * log_variance)
         ratios = errors / own
@@ -57,13 +58,13 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tu
                 + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST) / 100))
             ).mean(1) / 2
             if nats.min() < best[0]:
-                best = float(nats.min()), Spread(float(scales[nats.argmin()]), power, inflation)
+                best = float(nats.min()), Spread(alike, float(scales[nats.argmin()]), power, inflation)
     return best[1], best[0]
 
 
 def fit_spread(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> Spread:
     if not len(targets):
-        return Spread()
+        return Spread(outputs.shape[1])
     spread = fit_variances(outputs, targets, learned)[0]
     mean, aleatoric, epistemic = spread.moments(outputs.astype(float))
     scores = np.sort(np.abs(targets - mean) / np.sqrt(aleatoric + epistemic))

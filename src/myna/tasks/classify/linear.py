@@ -93,12 +93,8 @@ def fit_linear(backbone: Backbone | None, features: np.ndarray, question: WhichC
     folds, curve = question.folds[held_out], []
     solutions = {fold: problem.zeros() for fold in np.unique(folds).tolist()}
     shape = len(held_out), 1, len(question.first_guess)
-    fewest_bits, chosen, best, best_outputs = (
-        math.inf,
-        _UNTESTED_STRENGTH,
-        {0: problem.zeros()},
-        np.empty(shape, np.float32),
-    )
+    fewest_bits, chosen = math.inf, _UNTESTED_STRENGTH
+    best, best_outputs = {0: problem.zeros()}, np.empty(shape, np.float32)
     with progress("Choosing the head", len(STRENGTHS) * len(solutions)) as advance:
         for strength in STRENGTHS if solutions else ():
             outputs = np.empty(shape, np.float32)

@@ -60,10 +60,7 @@ class WhichClass:
         return {self.loss_name: value}
 
     def bits(self, outputs: np.ndarray, rows: np.ndarray) -> float:
-        logits, labels, weights = (
-            pooled_logits(outputs, self.class_count),
-            self.labels[rows],
-            self.weights[rows] + 1e-12,
-        )
+        logits = pooled_logits(outputs, self.class_count)
+        labels, weights = self.labels[rows], self.weights[rows] + 1e-12
         log_p = log_probabilities(logits, fit_temperature(logits, labels, weights))
         return float(np.average(surprise_bits(log_p, labels), weights=weights))

@@ -1,19 +1,17 @@
 """From labelled examples to a calibrated classifier and its scores."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from myna import ranks
 from myna.console import count, say, some
 from myna.data.splits import NEVER_HELD_OUT, assign_folds, families
 from myna.tasks.classify.classifier import Answers, Calibration, Classifier, pooled_logits
+from myna.tasks.classify.fitting import fit_classifier
 from myna.tasks.classify.labels import class_weights, label_indices, training_classes
-from myna.tasks.classify.linear import fit_linear
 from myna.tasks.classify.metrics import known_classes_only, score
 from myna.tasks.classify.question import WhichClass
-from myna.tasks.classify.suspects import judge_labels, labels_to_leave_out
+from myna.tasks.classify.suspects import judge_labels
 from myna.tasks.findings import Verdict, ranked
 from myna.tasks.job import Job
 from myna.tasks.trained import Trained, advice_for_more, all_metrics, seen_hashes, short_hashes
@@ -21,10 +19,8 @@ from myna.tasks.vector.question import Fit
 from myna.tasks.vector.source import Source
 from myna.trust.calibration import fit_temperature, log_probabilities
 from myna.trust.familiarity import choose_references, distances, fit_distance_limit
-from myna.trust.noise import Noise, fit_noise
+from myna.trust.noise import Noise
 from myna.trust.sets import FEWEST_PHOTOS, fit_set_threshold
-
-_MOST_SLIPS = 0.15
 
 
 def train_classifier(source: Source, job: Job) -> Trained:
@@ -37,7 +33,7 @@ def train_classifier(source: Source, job: Job) -> Trained:
     folds = assign_folds(labels, family, settings.seed)
     asked = WhichClass(len(classes), labels, weights / weights.mean(), folds, settings.loss_name, job.own_loss)
 
-    fit, trusted, noise = _fit(source, replace(asked, fixed_noise=job.is_full_batch), job)
+    fit, trusted, noise = fit_classifier(source, replace(asked, fixed_noise=job.is_full_batch), job)
     _say_what_is_not_measured(classes, asked, fit, unit, advice_for_more(settings, unit))
     logits, held_labels = pooled_logits(fit.held_out_outputs, len(classes)), labels[fit.held_out]
 
@@ -52,10 +48,8 @@ def train_classifier(source: Source, job: Job) -> Trained:
     held_out = scored = None
     verdicts: list[Verdict] = []
     if len(fit.held_out):
-        answers, examples = (
-            Answers.of(logits, distance, calibration),
-            [training.examples[k] for k in fit.held_out.tolist()],
-        )
+        answers = Answers.of(logits, distance, calibration)
+        examples = [training.examples[row] for row in fit.held_out.tolist()]
         held_out = score(classifier, answers, held_labels, np.zeros(len(examples), bool), unit)
         wrong = noise.suspects(logits, held_labels)
         verdicts += judge_labels(examples, classes, held_labels, answers.log_probabilities, wrong)
@@ -79,42 +73,6 @@ def train_classifier(source: Source, job: Job) -> Trained:
     }
     metrics = all_metrics(dataset, held_out, scored, facts | fit.facts)
     return Trained(fit.backbone, classifier.to_bundle(), metrics, skipped, ranked(verdicts))
-
-
-def _fit(source: Source, asked: WhichClass, job: Job) -> tuple[Fit, WhichClass, Noise]:
-    """Fit, and where many labels are plainly wrong, fit again without them. Also gives the weights that were used."""
-    is_linear, unit = job.settings.has_linear_head, source.dataset.unit
-
-    def fit_once(question: WhichClass) -> Fit:
-        if is_linear:
-            return fit_linear(source.backbone, source.learning_features(), question, job.device)
-        return source.fit(question, job)
-
-    def noise_in(fit: Fit) -> tuple[Noise, np.ndarray]:
-        logits, labels = pooled_logits(fit.held_out_outputs, asked.class_count), asked.labels[fit.held_out]
-        noise = fit_noise(logits, labels)
-        # A table's outcome is often a matter of chance, which nothing can tell from wrong labels.
-        may_be_chance = unit == "row" and (asked.class_count == 2 or noise.rate > _MOST_SLIPS)
-        noise = replace(noise, is_evident=noise.is_evident and not may_be_chance and not job.settings.trust_labels)
-        return noise, fit.held_out[labels_to_leave_out(noise, logits, labels)] if noise.is_evident else fit.held_out[:0]
-
-    fit, trusted = fit_once(asked), asked
-    noise, wrong = ranks.by_first(lambda: noise_in(fit))
-    for _ in range(2 if is_linear else 0 if source.features is None else 1):
-        if len(wrong):
-            trusted = replace(asked, weights=asked.weights * ~np.isin(np.arange(len(asked.labels)), wrong))
-            fit = fit_once(trusted)
-            noise, wrong = ranks.by_first(partial(noise_in, fit))
-            noise = replace(noise, is_evident=True)
-    if noise.is_evident:
-        say(
-            f"About {noise.rate:.0%} of the labels look wrong, so training left out {np.sum(trusted.weights == 0):,} "
-            "and calibrates for the true classes. If the outcome really is partly random, pass --trust-labels."
-        )
-    if job.settings.finetune:
-        fit = source.finetune(fit, replace(trusted, fixed_noise=False), job)
-        noise = replace(noise_in(fit)[0], is_evident=noise.is_evident)
-    return fit, trusted, noise
 
 
 def _calibrate(

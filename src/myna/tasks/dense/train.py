@@ -65,6 +65,8 @@ def train_dense(
         best = candidate(embedder, head)
         facts |= {"views": schedule.views, "curves": curves("Head", history)}
         if settings.finetune:
+            embedder = embedder_of(backbone)  # A fresh one lets go of the old one's working memory.
+            best = replace(best, embedder=embedder)
             network, head, history = fitter.finetune(backbone, head, judge, job)
             tuned = candidate(embedder_of(network), head)
             kept = ranks.by_first(lambda: tuned.quality > best.quality or not held_out)

@@ -44,11 +44,8 @@ class DetectLearner:
         self._numbers = np.zeros(len(dataset.classes), int)  # Of the data's classes in the model.
         self._numbers[sorted(sizes)] = range(len(sizes))
         self.sizes = [float(np.median(found)) for found in sizes.values()]
-        self.outputs, self._kind, self._own_loss = (
-            len(self.classes) + EDGE_OUTPUTS,
-            job.settings.loss_name,
-            job.own_loss,
-        )
+        self.outputs = len(self.classes) + EDGE_OUTPUTS
+        self._kind, self._own_loss = job.settings.loss_name, job.own_loss
         self.memory = [torch.zeros(())]  # The usual mass of a batch's targets.
 
     def start(self, head: DenseHead) -> None:

@@ -19,8 +19,8 @@ from myna.tasks.segment import metrics
 from myna.tasks.segment.metrics import Comparison
 from myna.trust.calibration import fit_temperature, without_noise
 
-_CLOSER = 1.2
-_STRIP = 1 << 22  # Logits in memory at once.
+CLOSER = 1.2
+STRIP = 1 << 22  # Logits in memory at once.
 _CALIBRATION_PIXELS, _SAMPLED_PIXELS = 4000, 500  # Per photo.
 
 
@@ -35,7 +35,7 @@ class Segmenter(DenseModel):
         self, examples: Sequence[Example], embedder: ViewEmbedder, problems: dict[str, str], use_cache: bool = True
     ) -> Outputs:
         """The mean logits of the photo and of a closer, mirrored look, whose patches cut it in other places."""
-        looks = (self.patches, False), (self.patches * _CLOSER**2, True)
+        looks = (self.patches, False), (self.patches * CLOSER**2, True)
         results = self._run([View.of(e, *look) for e in examples for look in looks], embedder, problems, use_cache)
         first = None
         for view, output in results:
@@ -103,7 +103,7 @@ class Segmenter(DenseModel):
     def _strips(self, output: Tensor, size: tuple[int, int]) -> Iterator[tuple[slice, Tensor]]:
         """Calibrated logits, rows × width × classes, enlarged bilinearly a few rows at a time."""
         (width, height), coarse = size, output.permute(1, 2, 0) / self.calibration["temperature"]
-        step = max(_STRIP // (max(width, coarse.shape[1]) * len(self.classes)), 1)
+        step = max(STRIP // (max(width, coarse.shape[1]) * len(self.classes)), 1)
         for top in range(0, height, step):
             rows = slice(top, min(top + step, height))
             places = ((torch.arange(rows.start, rows.stop) + 0.5) * (len(coarse) / height) - 0.5).clamp(min=0)

@@ -116,10 +116,8 @@ def _fit(
     question: Question,
     job: Job,
 ) -> Fit:
-    training, held_out = (
-        np.flatnonzero((question.folds != 0) & (question.weights > 0)),
-        np.flatnonzero(question.folds == 0),
-    )
+    training = np.flatnonzero((question.folds != 0) & (question.weights > 0))
+    held_out = np.flatnonzero(question.folds == 0)
     judged, plan = held_out[:: len(held_out) // _JUDGED_PHOTOS + 1], job.plan(plan)
     say(
         f"{plan.description} at {spec.size} px for {count(plan.epochs, 'epoch')} on {count(len(training), 'photo')}, "
@@ -148,9 +146,7 @@ def _fit(
         judge=(lambda: question.bits(outputs_for(judged), judged)) if len(judged) else None,
     )
     history = job.fit(goal, groups, lr, plan)
-    outputs, facts = (
-        outputs_for(held_out),
-        {"whole_network": True, "curves": curves(str(plan.description), history, "bits")},
-    )
+    outputs = outputs_for(held_out)
+    facts = {"whole_network": True, "curves": curves(str(plan.description), history, "bits")}
     final = head.as_linear() if len(head.widths) == 2 and head.members == 1 else EnsembleHead(head.cpu(), None)
     return Fit(to_backbone(spec, network), final, training, held_out, outputs, facts)
