@@ -68,7 +68,7 @@ def train(
             facts = trained.task.description | {"settings": recorded.as_json(), "identity": key_of(**identity)}
             task = Bundle(facts | _how_to_read(source, settings), trained.task.arrays)
             run = Run(trained.backbone, task, trained.summary(dataset))
-            found_out = run.metrics, trained.verdicts, trained.sights, facts["classes"]
+            found_out = run.metrics, trained.verdicts, trained.sights, task.description["classes"]
             ranks.by_first(
                 lambda: write_run(folder, run, result_files(dataset, *found_out, thumbnails, source.deep_range))
             )
