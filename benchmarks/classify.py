@@ -15,7 +15,7 @@ import numpy as np
 from commands import medians, print_table, run_myna, run_myna_afresh, run_peer
 from PIL import Image
 
-from myna.trust.calibration import calibration_error
+from myna.uncertainty.calibration import calibration_error
 
 PEER = Path(__file__).with_name("classify_peer.py")
 FORMATS = {

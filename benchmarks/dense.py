@@ -17,7 +17,7 @@ from commands import medians, print_table, run_myna, run_myna_afresh, run_peer
 from PIL import Image
 
 from myna import InputError
-from myna.data.photos import survey
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 
 PEER = Path(__file__).with_name("dense_peer.py")
@@ -87,7 +87,7 @@ def main():
     if arguments.peer_steps is not None and arguments.peer_steps < 4:
         parser.error("--peer-steps must be 4 or more, since the first three are not timed")
     try:
-        datasets = [survey(read_dataset(data))[0] for data in arguments.data]
+        datasets = [scan(read_dataset(data))[0] for data in arguments.data]
     except InputError as error:
         parser.error(str(error))
     for dataset in datasets:

@@ -18,8 +18,8 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torchvision.transforms.v2 import functional as T
 
-from myna.data.masks import IGNORED, read_mask
-from myna.data.photos import survey
+from myna.data.annotations.masks import IGNORED, read_mask
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -157,7 +157,7 @@ def main():
     arguments = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)
-    dataset, _ = survey(read_dataset(arguments.data, ignore_index=arguments.ignore_index))
+    dataset, _ = scan(read_dataset(arguments.data, ignore_index=arguments.ignore_index))
     name, learn, score = ("FCOS", fcos, score_boxes) if dataset.task == "detect" else ("U-Net", unet, score_masks)
     full = STEPS[dataset.task]
     predict, per_step = learn(dataset.only("train").examples, dataset, arguments.steps or full)

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from myna.data.images import Preprocessing, decode
-from myna.data.sketches import sketch
-from myna.trust.duplicates import duplicate_groups
+from myna.data.images.decode import Preprocessing, decode
+from myna.data.images.near_duplicates import duplicate_groups
+from myna.data.images.signatures import signature
 
 
 def crop(image, left, top, right, bottom):
@@ -41,7 +41,7 @@ COPIES = {
 
 
 def sketch_of(data, path):
-    return sketch(decode(data, path, Preprocessing(224, 0.875))[None])[0]
+    return signature(decode(data, path, Preprocessing(224, 0.875))[None])[0]
 
 
 def sketches_of_copies(path):

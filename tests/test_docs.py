@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 import myna
 from myna import info, losses
 from myna.cli.info import info as info_command
-from myna.models.backbone import pretrained_backbone
-from myna.tasks.dense.schedule import Schedule
+from myna.features.backbones.backbone import pretrained_backbone
+from myna.learners.dense.plan import Schedule
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -64,8 +64,8 @@ def test_the_trainers_examples_run(tmp_path, photos, tiny_vit, monkeypatch, myna
         "myna.api.preparing.pretrained_backbone", lambda _, *rest: pretrained_backbone(str(tiny_vit), *rest)
     )
     monkeypatch.setattr(Schedule, "epochs", 1)
-    monkeypatch.setattr("myna.tasks.vector.perceptrons._STEPS", 20)
-    monkeypatch.setattr("myna.tasks.vector.network._FEWEST_STEPS", 1)
+    monkeypatch.setattr("myna.learners.mlp._STEPS", 20)
+    monkeypatch.setattr("myna.learners.finetune._FEWEST_STEPS", 1)
     photos.classes(Path("photos"), {"cat": 8, "dog": 8})
     shutil.copy(photos.one(Path("new-photos/1.jpg")), "new-photo.jpg")
     write_shapes(Path("labelled-photos"), "detect", train=4, test=1)

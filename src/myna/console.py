@@ -40,7 +40,7 @@ def silenced(quiet: bool) -> Iterator[None]:
         _quiet.reset(token)
 
 
-def say(message: str) -> None:
+def log(message: str) -> None:
     if not _quiet.get():
         print(printable(message) + "\n", end="", file=sys.stderr, flush=True)  # One write: ranks share a terminal.
 

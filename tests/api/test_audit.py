@@ -10,10 +10,10 @@ from made_up import write_rings, write_shapes, write_table
 from PIL import Image
 
 import myna
-from myna.data.annotations import Boxes
+from myna.data.annotations.shapes import Boxes
 from myna.data.dataset import Example
+from myna.tasks.detect.label_issues import judge_boxes
 from myna.tasks.detect.metrics import Comparison, match
-from myna.tasks.detect.suspects import judge_boxes
 
 
 def suspects(folder):

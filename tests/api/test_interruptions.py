@@ -18,10 +18,10 @@ from safetensors.numpy import load_file
 
 import myna
 from myna import InputError
-from myna.models.bundle import Bundle
-from myna.models.checkpoint_file import locked, read_checkpoint
-from myna.tasks.dense.schedule import Schedule
+from myna.learners.dense.plan import Schedule
+from myna.state import State
 from myna.training import loop
+from myna.training.checkpoint_file import locked, read_checkpoint
 from myna.training.checkpoints import Checkpoints
 
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
@@ -142,15 +142,15 @@ def test_a_kill_while_the_files_are_swapped_is_resumed(data, train, interrupt, t
 
 @pytest.mark.parametrize("saves", [0, 1, 2])
 def test_a_full_disk_leaves_the_earlier_run_and_the_cache_whole(saves, data, train, tmp_path, monkeypatch):
-    expected, save, counter = train(data).predict(data), Bundle.save, itertools.count()
+    expected, save, counter = train(data).predict(data), State.save, itertools.count()
 
-    def filling(bundle, path):
+    def filling(state, path):
         if next(counter) < saves:
-            return save(bundle, path)
+            return save(state, path)
         path.write_bytes(b"the start of a file")
         raise SafetensorError("No space left on device")
 
-    monkeypatch.setattr(Bundle, "save", filling)
+    monkeypatch.setattr(State, "save", filling)
     with pytest.raises(InputError, match="No space left"):
         train(data, backbone="none", epochs=2, overwrite=True, seed=1) if saves < 2 else train(
             data, overwrite=True, finetune=True, size=16
@@ -161,8 +161,8 @@ def test_a_full_disk_leaves_the_earlier_run_and_the_cache_whole(saves, data, tra
 
 RANKS = """
 import json, sys, torch, myna
-import myna.tasks.job
-myna.tasks.job.has_bfloat16 = lambda device: False  # Its rounding would hide a small error.
+import myna.training.trainer
+myna.training.trainer.has_bfloat16 = lambda device: False  # Its rounding would hide a small error.
 torch.distributed.is_torchelastic_launched() and torch.distributed.init_process_group("gloo")
 for name, (data, options) in json.loads(sys.argv[2]).items():
     myna.train(data, f"{sys.argv[1]}/{name}", **options)

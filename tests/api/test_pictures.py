@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from myna.api.pictures import OutputFolder
-from myna.data.masks import MaskScheme
-from myna.data.photos import in_threads, survey
+from myna.data.annotations.masks import MaskScheme
+from myna.data.images.scan import in_threads, scan
 from myna.data.read import read_dataset, read_inputs
 from myna.errors import InputError
 
@@ -17,7 +17,7 @@ BOX = {"label": "猫\n=1+1", "score": 0.75, "xyxy": [6, 10, 18, 16]}
 
 
 def inputs(*paths):
-    return survey(read_inputs(paths))[0].examples
+    return scan(read_inputs(paths))[0].examples
 
 
 def write_masks(out, examples):
@@ -98,6 +98,6 @@ def test_the_coco_file_reads_back_with_the_users_ids(tmp_path, photos):
     path = folder.write_coco(examples, [[BOX], []], ["a", "b", BOX["label"]], {BOX["label"]: 90, "b": 90})
     assert [entry["id"] for entry in json.loads(Path(path).read_text())["categories"]] == [91, 92, 90]
     shutil.copy(path, tmp_path / "in")
-    dataset, _ = survey(read_dataset(tmp_path / "in"))
+    dataset, _ = scan(read_dataset(tmp_path / "in"))
     assert [example.boxes.xyxy.tolist() for example in dataset.examples] == [[BOX["xyxy"]], []]
     assert dataset.category_ids == {BOX["label"]: 90}

@@ -66,7 +66,7 @@ def test_a_failed_first_write_leaves_nothing(data, train, tmp_path, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("myna.models.run.save_file", interrupt)
+    monkeypatch.setattr("myna.runs.folder.save_file", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(data)
     assert list(tmp_path.iterdir()) == [data]

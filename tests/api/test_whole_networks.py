@@ -15,11 +15,11 @@ from safetensors.numpy import load_file
 import myna
 from myna import InputError
 from myna.data.dataset import Example
-from myna.models.spool import Spool
-from myna.models.views import View
-from myna.tasks.dense.crops import Crops, Truth
-from myna.tasks.dense.schedule import Schedule
-from myna.tasks.detect.learner import _gather
+from myna.features.disk_store import DiskStore
+from myna.features.patches import View
+from myna.learners.dense.crops import Crops, Truth
+from myna.learners.dense.plan import Schedule
+from myna.tasks.detect.objective import _gather
 
 TASKS = ["classify", "regress", "detect", "segment"]
 OWN_LOSSES = """
@@ -91,7 +91,7 @@ def test_from_scratch_to_a_report_and_an_export(task, write, tmp_path):
 @pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "test_resnet"])
 def test_finetuning_keeps_the_better_model(task, architecture, write, train, save_backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(Schedule, "epochs", 1)  # A poor head leaves something to gain.
-    monkeypatch.setattr("myna.tasks.vector.perceptrons._FEATURE_STEPS", 5)
+    monkeypatch.setattr("myna.learners.mlp._FEATURE_STEPS", 5)
     data, options = write(task)
     backbone = save_backbone(tmp_path / "backbone", architecture)
     model = train(data, backbone=backbone, finetune=True, epochs=8, batch_size=1, **options)
@@ -117,13 +117,13 @@ def test_augmentation_moves_boxes_and_masks_with_the_photo():
     view, mirrored = View(Example(None, "a"), 9, 14), set()
     pixels, mask = np.zeros((9 * 16, 14 * 16, 3), np.uint8), np.zeros((9 * 8, 14 * 8), np.int16)
     pixels[48:96, 32:112, 0], mask[24:48, 16:56] = 255, 1
-    with Spool() as spool:
-        crops, stored = Crops(spool, 0, 10, augmented=True), spool.add(mask)
+    with DiskStore() as store:
+        crops, stored = Crops(store, 0, 10, augmented=True), store.add(mask)
         crops.add(pixels, Truth(np.float32([[4, 6, 14, 12, 0, 0]]), np.array([[0, 4.5, 4.5, view.rows]])))
         drawn = crops.draw(torch.arange(30), 0)
         for crop, photo, boxes in zip(drawn, crops.pixels(drawn).int().numpy(), _gather(drawn).numpy(), strict=True):
             red, square = photo[..., 0] - photo[..., 1] > 70, np.zeros((80, 80), np.int16)
-            crop.cut(spool, stored, 8, square)
+            crop.cut(store, stored, 8, square)
             assert (red[::2, ::2] == square).mean() > 0.98
             if red.any():
                 (top, left), (bottom, right) = np.argwhere(red).min(0), np.argwhere(red).max(0) + 1

@@ -89,8 +89,8 @@ def test_the_demo_learns_and_its_advice_works(tmp_path, myna_command):
 
 
 def test_the_demo_replaces_its_own_run_only(data, train, tmp_path, myna_command, monkeypatch):
-    monkeypatch.setattr("myna.tasks.vector.network._FEWEST_EPOCHS", 1)
-    monkeypatch.setattr("myna.tasks.vector.network._FEWEST_STEPS", 1)
+    monkeypatch.setattr("myna.learners.finetune._FEWEST_EPOCHS", 1)
+    monkeypatch.setattr("myna.learners.finetune._FEWEST_STEPS", 1)
     train(data)
     assert [myna_command("demo", "--out", tmp_path / out).status for out in ("run", "demo", "demo")] == [2, 0, 0]
 

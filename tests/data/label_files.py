@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from myna.data.photos import survey
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 
 SIZE = (40, 20)
@@ -13,7 +13,7 @@ CAT, DOG = ("cat", 4, 2, 20, 10), ("dog", 10, 5, 30, 20)
 
 
 def read(root, **options):
-    return survey(read_dataset(root, **options))[0]
+    return scan(read_dataset(root, **options))[0]
 
 
 def write(path, text):

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from myna import InputError
-from myna.data import tables
 from myna.data.dataset import Column
 from myna.data.exclusion import exclude
-from myna.data.probabilities import read_probabilities
+from myna.data.formats.probabilities import read_probabilities
 from myna.data.read import read_dataset, read_rows
+from myna.data.tables import table as tables
 
 CLEAN = "size,town,y\n1.5,Bern,10.5\n1200.25,Chur,20\n-3,bern,30\n"
 COLUMNS = (Column("size", "number"), Column("town", "text"))

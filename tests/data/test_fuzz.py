@@ -11,10 +11,10 @@ from made_up import write_rings, write_shapes, write_table
 
 import myna
 from myna import InputError
+from myna.data.annotations.masks import read_mask
 from myna.data.exclusion import exclude
-from myna.data.masks import read_mask
-from myna.data.photos import survey
-from myna.data.probabilities import read_probabilities
+from myna.data.formats.probabilities import read_probabilities
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 
 SPLINTERS = [
@@ -66,7 +66,7 @@ def fuzz(paths, read, rounds=300):
 
 
 def read_whole(root, task):
-    dataset = survey(read_dataset(root, task=task))[0]
+    dataset = scan(read_dataset(root, task=task))[0]
     for example in dataset.examples if dataset.scheme else ():
         read_mask(example, dataset.scheme)
 

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image, ImageCms, JpegImagePlugin
 
 from myna import InputError
-from myna.data.images import Preprocessing, decode, decode_whole, decoding
-from myna.data.photos import survey
+from myna.data.images.decode import Preprocessing, decode, decode_whole, decoding
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset, read_inputs
-from myna.models.features import sketch_photos
+from myna.features.image import sketch_photos
 
 # Four quarters, so that every turn and mirror image differs.
 UPRIGHT = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(32, 1)
@@ -88,7 +88,7 @@ def test_damaged_files_are_skipped_and_trailing_bytes_accepted(tmp_path, photos)
     files = {"cut": whole[: len(whole) // 2], "empty": b"", "text": b"<html>", "trailing": whole + b"more"}
     for name, content in files.items():
         (tmp_path / "a" / f"{name}.jpg").write_bytes(content)
-    dataset, pixels = sketch_photos(survey(read_dataset(tmp_path))[0], None)
+    dataset, pixels = sketch_photos(scan(read_dataset(tmp_path))[0], None)
     assert [example.name for example in dataset.examples] == ["a/trailing.jpg", "a/whole.jpg"]
     assert (pixels[0] == pixels[1]).all()
     assert {entry.name: entry.reason for entry in dataset.skipped} == {
@@ -107,9 +107,9 @@ def test_the_pixel_limit_is_judged_from_the_header(tmp_path, photos, side, refus
     path.write_bytes(content)
     if refused:
         with pytest.raises(InputError, match=r"huge\.png is over the limit of 250 megapixels"):
-            survey(read_dataset(tmp_path))
+            scan(read_dataset(tmp_path))
     else:
-        assert survey(read_dataset(tmp_path))[1].median_side == side
+        assert scan(read_dataset(tmp_path))[1].median_side == side
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
@@ -118,5 +118,5 @@ def test_the_whole_photo_and_its_surveyed_size_are_upright(tmp_path, suffix):
     stored[:, :200], exif[274] = 255, 6
     Image.fromarray(stored).save(path, exif=exif)
     whole = decode_whole(path.read_bytes(), path, (10, 30), None)
-    assert (whole.shape, survey(read_inputs([path]))[0].examples[0].size) == ((30, 10, 3), (200, 400))
+    assert (whole.shape, scan(read_inputs([path]))[0].examples[0].size) == ((30, 10, 3), (200, 400))
     assert whole[:12].min() > 240 > 15 > whole[18:].max()

@@ -5,7 +5,7 @@ import pytest
 from label_files import CAT, DOG, coco, photo, read, reasons, save, voc, write
 from PIL import Image, ImageFilter
 
-from myna.data.masks import IGNORED, MaskScheme, read_mask
+from myna.data.annotations.masks import IGNORED, MaskScheme, read_mask
 from myna.errors import InputError
 
 RED, GREEN, BLACK = (200, 0, 0), (0, 200, 0), (0, 0, 0)

@@ -14,10 +14,10 @@ import torch
 from PIL import Image, ImageDraw
 
 import myna
-from myna.data.scheme import MaskScheme
+from myna.data.annotations.scheme import MaskScheme
 from myna.export.file import to_onnx
-from myna.models.bundle import Bundle
-from myna.models.run import RESULT_FILES, read_run, write_run
+from myna.runs.folder import RESULT_FILES, read_run, write_run
+from myna.state import State
 
 SIZES = [(80, 60), (1, 1), (7, 5), (61, 133), (1700, 1300), (3000, 40)]
 INKS = [(220, 60, 50), (50, 90, 220)]
@@ -68,7 +68,7 @@ class Exported:
         run = read_run(self.folder)
         write_run(
             folder,
-            replace(run, task=Bundle(run.task.description | facts, run.task.arrays)),
+            replace(run, task=State(run.task.description | facts, run.task.arrays)),
             dict.fromkeys(RESULT_FILES, b""),
         )
         return Exported(folder)
@@ -177,7 +177,7 @@ class TestDetector:
         arrays = run.task.arrays | {
             "head/out.bias": run.task.arrays["head/out.bias"] + np.float32([bias] * 2 + [0] * 8)
         }
-        task = Bundle(run.task.description | {"patches": 900}, arrays)
+        task = State(run.task.description | {"patches": 900}, arrays)
         write_run(tmp_path / "run", replace(run, task=task), dict.fromkeys(RESULT_FILES, b""))
         found, expected = Exported(tmp_path / "run").both(SIZES[0], tmp_path)
         assert len(found["boxes"]) == pytest.approx(len(expected["boxes"]), rel=0.03)

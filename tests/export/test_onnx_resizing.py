@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from myna.data.images import Preprocessing, decode, decode_whole
+from myna.data.images.decode import Preprocessing, decode, decode_whole
 from myna.export.graph import trace
 from myna.export.resizing import resize_photo
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from myna.data.annotations import Boxes
+from myna.data.annotations.shapes import Boxes
 from myna.data.dataset import Column, Dataset, Example, Skipped
 from myna.tasks.findings import Box, Findings, Sight, Verdict
 

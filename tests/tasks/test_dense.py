@@ -164,7 +164,7 @@ def test_other_losses_learn(task, loss, tmp_path, train):
 def test_a_seed_repeats_and_the_second_run_skips_the_backbone(task, tmp_path, train, empty_cache, monkeypatch):
     write_shapes(tmp_path / "data", task, train=6, test=2)
     train(tmp_path / "data", tmp_path / "first", size=64, epochs=2)
-    monkeypatch.delattr("myna.models.patches.PatchEncoder._engine")
+    monkeypatch.delattr("myna.features.backbones.patch_encoder.PatchEncoder._engine")
     train(tmp_path / "data", tmp_path / "second", size=64, epochs=2)
     first, second = (Path(tmp_path, run, "model.safetensors").read_bytes() for run in ("first", "second"))
     assert first == second

@@ -9,14 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from torchvision.ops import box_iou
 
 from myna.data.dataset import Boxes, Example
-from myna.models.backbone import pretrained_backbone
-from myna.models.patches import PatchEncoder
-from myna.models.spool import Spool
-from myna.tasks.dense.schedule import choose_schedule, hold_out
+from myna.features.backbones.backbone import pretrained_backbone
+from myna.features.backbones.patch_encoder import PatchEncoder
+from myna.features.disk_store import DiskStore
+from myna.learners.dense.plan import choose_schedule, hold_out
 from myna.tasks.detect.boxes import pairwise_iou
 from myna.tasks.detect.metrics import Comparison, match, score
-from myna.training.optimisers import Group, Muon
-from myna.trust.scores import best_threshold, fit_platt, platt
+from myna.training.optimisers import Muon, ParamGroup
+from myna.uncertainty.platt import best_threshold, fit_platt, platt
 
 
 def photos(number, size):
@@ -115,10 +115,10 @@ def test_windows_are_stitched_in_place(tiny_vit):
 
 def test_the_spool_reads_windows_and_leaves_the_rest(empty_cache):
     array = np.arange(60, dtype=np.int16).reshape(4, 5, 3)
-    with Spool() as spool:
-        spool.add(np.zeros((2, 2), np.uint8))
+    with DiskStore() as store:
+        store.add(np.zeros((2, 2), np.uint8))
         window = np.full((3, 3, 3), -1, np.int16)
-        spool.read(spool.add(array), 2, 3, window)
+        store.read(store.add(array), 2, 3, window)
         assert not any(empty_cache.iterdir())
     np.testing.assert_array_equal(window[:2, :2], array[2:, 3:])
     assert (window[2] == -1).all()
@@ -136,7 +136,7 @@ def test_muon_steps_along_the_orthogonalised_gradient():
         loss.backward()
         return loss.detach()
 
-    Muon([Group([kernel], orthogonal=True), Group([bias])], lr=1.0, half=False).step(evaluate, 1.0)
+    Muon([ParamGroup([kernel], orthogonal=True), ParamGroup([bias])], lr=1.0, half=False).step(evaluate, 1.0)
     u, _, vh = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
     assert torch.cosine_similarity(-kernel.detach().flatten(), (u @ vh).flatten(), 0) > 0.97
     assert bias < 0

@@ -7,12 +7,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, log_loss, recall_score
 
 from myna.data.splits import assign_folds
-from myna.models.linear_head import unit_length
+from myna.learners.linear import unit_length
+from myna.learners.linear_solver import LinearProblem, fit_linear
 from myna.tasks.classify.classifier import Answers, Calibration, Classifier
-from myna.tasks.classify.linear import LinearProblem, fit_linear
 from myna.tasks.classify.metrics import score
-from myna.tasks.classify.question import WhichClass
-from myna.trust.calibration import fit_temperature, log_probabilities
+from myna.tasks.classify.objective import WhichClass
+from myna.uncertainty.calibration import fit_temperature, log_probabilities
 
 
 def blobs(count, width=24, noise=1.5, weights=(1, 1, 1, 1)):

@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import myna
 from myna import InputError
-from myna.tasks.regress.warp import Warp, fit_warp
+from myna.tasks.regress.transform import TargetTransform, fit_transform
 
 
 def noise(x):
@@ -135,25 +135,27 @@ def test_a_constant_target_is_refused(tmp_path):
 
 
 def test_a_warps_density_and_moments_are_those_of_integration():
-    warp = Warp(centre=1.2, scale=0.7, origin=5, softness=3)
+    transform = TargetTransform(centre=1.2, scale=0.7, origin=5, softness=3)
 
     def moment(power):
         def density(y):
-            return stats.norm.pdf(warp.to_standard(y), 0.4, 0.8) * np.exp(warp.log_slope(y))
+            return stats.norm.pdf(transform.to_standard(y), 0.4, 0.8) * np.exp(transform.log_slope(y))
 
         return integrate.quad(lambda y: y**power * density(y), -50, 2000, points=[5, 12, 50])[0]
 
     assert moment(0) == pytest.approx(1)
-    assert warp.moments(np.array(0.4), np.array(0.64)) == pytest.approx(
+    assert transform.moments(np.array(0.4), np.array(0.64)) == pytest.approx(
         (moment(1), moment(2) - moment(1) ** 2), rel=1e-4
     )
-    assert warp.to_own(warp.to_standard(np.array([-9.0, 5, 1e6]))) == pytest.approx([-9, 5, 1e6])
+    assert transform.to_own(transform.to_standard(np.array([-9.0, 5, 1e6]))) == pytest.approx([-9, 5, 1e6])
 
 
 def test_only_skewed_targets_are_warped():
     z = np.random.default_rng(0).normal(size=2000)
-    assert not fit_warp(z).softness
-    assert all(abs(stats.skew(fit_warp(y).to_standard(y))) < 0.7 for y in (np.exp(z), -np.exp(z), np.exp(2 * z) - 9))
+    assert not fit_transform(z).softness
+    assert all(
+        abs(stats.skew(fit_transform(y).to_standard(y))) < 0.7 for y in (np.exp(z), -np.exp(z), np.exp(2 * z) - 9)
+    )
 
 
 def test_a_table_is_classified_and_far_rows_are_unfamiliar(tmp_path):

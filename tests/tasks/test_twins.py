@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from myna.data.dataset import Dataset, Example
-from myna.data.sketches import sketch
+from myna.data.duplicates import mark_twins, twin_groups
+from myna.data.images.signatures import signature
 from myna.data.splits import NEVER_HELD_OUT, assign_folds, families
-from myna.tasks.twins import mark_twins, twin_groups
 
 
 def shots(scenes, labels=None, digests=None, task="classify", **shared):
@@ -20,7 +20,7 @@ def shots(scenes, labels=None, digests=None, task="classify", **shared):
         Example(Path(), str(i), labels[i] if labels else "", digest=bytes([digest]), **{"size": (48, 48)} | shared)
         for i, digest in enumerate(digests)
     )
-    return Dataset(Path(), "", tuple(examples), task=task), sketch(pixels[digests])
+    return Dataset(Path(), "", tuple(examples), task=task), signature(pixels[digests])
 
 
 def table(keys):
@@ -33,8 +33,8 @@ def twins(dataset):
 
 
 def test_identical_and_near_photos_are_twins_and_the_rest_are_untouched():
-    dataset, sketches = shots([0, 1, 0, 2, 2, 3], digests=[0, 1, 2, 3, 3, 5])
-    marked = mark_twins(dataset, sketches)
+    dataset, signatures = shots([0, 1, 0, 2, 2, 3], digests=[0, 1, 2, 3, 3, 5])
+    marked = mark_twins(dataset, signatures)
     assert twins(marked) == [0, -1, 0, 1, 1, -1]
     assert marked.examples[0] == replace(dataset.examples[0], twin=0)
     assert marked.examples[1] is dataset.examples[1]
@@ -48,12 +48,12 @@ def test_tiny_files_have_no_near_twins():
 
 def test_frames_that_fill_a_class_are_twins_only_if_identical():
     labels = ["video"] * 10 + ["stills"] * 6
-    dataset, sketches = shots([0] * 10 + [1, 1, 2, 3, 4, 5], labels, [0, 0, *range(2, 16)])
-    marked = mark_twins(dataset, sketches)
+    dataset, signatures = shots([0] * 10 + [1, 1, 2, 3, 4, 5], labels, [0, 0, *range(2, 16)])
+    marked = mark_twins(dataset, signatures)
     assert twins(marked) == [0, 0] + [-1] * 8 + [1, 1] + [-1] * 4
     (note,) = marked.notes
     assert "of video are" in note and "may flatter" in note and "--group" in note
-    assert mark_twins(marked, sketches) == marked
+    assert mark_twins(marked, signatures) == marked
     assert NEVER_HELD_OUT not in assign_folds(np.repeat([0, 1], [10, 6]), families(marked.examples), 0)
 
 

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 from myna import InputError
-from myna.models.checkpoint_file import read_checkpoint
+from myna.training.checkpoint_file import read_checkpoint
 from myna.training.checkpoints import Checkpoints
 from myna.training.loop import Objective, Plan, fit
-from myna.training.optimisers import AdamW, Group, Lbfgs, Sgd
+from myna.training.optimisers import AdamW, Lbfgs, ParamGroup, Sgd
 
 OPTIMISERS = {
-    "adamw": lambda beta: AdamW([Group([beta], decay=0)], 0.05),
-    "sgd": lambda beta: Sgd([Group([beta], decay=0)], 0.03),
+    "adamw": lambda beta: AdamW([ParamGroup([beta], decay=0)], 0.05),
+    "sgd": lambda beta: Sgd([ParamGroup([beta], decay=0)], 0.03),
     "lbfgs": lambda beta: Lbfgs([beta], 1e-14),
 }
 
@@ -63,7 +63,7 @@ def test_first_order_steps_come_close(name, plan):
 
 def test_adamw_is_torchs():
     ours, theirs = (torch.tensor([0.3, -0.2], requires_grad=True) for _ in range(2))
-    optimiser, oracle = AdamW([Group([ours], 0.5, 0.1)], 0.2), torch.optim.AdamW([theirs], 0.1, weight_decay=0.1)
+    optimiser, oracle = AdamW([ParamGroup([ours], 0.5, 0.1)], 0.2), torch.optim.AdamW([theirs], 0.1, weight_decay=0.1)
     for _ in range(5):
         ours.grad, theirs.grad = ours.detach().cos(), theirs.detach().cos()
         optimiser.step(lambda: torch.zeros(()), 1.0)
@@ -75,7 +75,7 @@ def test_it_stops_early_with_the_best_weights():
     goal, beta, _ = ridge(64)
     scores, seen = iter([3, 1, 2, 2, 0]), []
     goal = replace(goal, judge=lambda: seen.append(beta.detach().clone()) or next(scores))
-    history = fit(goal, OPTIMISERS["adamw"](beta), Plan(10, 16, judgements=10, patience=2))
+    history = fit(goal, OPTIMISERS["adamw"](beta), Plan(10, 16, validations=10, patience=2))
     assert history.step == 16
     assert torch.equal(beta, seen[1])
 
@@ -90,7 +90,7 @@ def test_resuming_after_any_step_gives_the_same_bits(name, tmp_path, monkeypatch
         goal = replace(goal, forward=lambda *a: (next(left), forward(*a))[1], judge=lambda: float((beta - 0.2).norm()))
         checkpoints = Checkpoints(folder, {}, read_checkpoint(folder))
         for _ in range(2):  # Two stages.
-            plan = Plan(3, None if name == "lbfgs" else 20, judgements=3, patience=9)
+            plan = Plan(3, None if name == "lbfgs" else 20, validations=3, patience=9)
             history = fit(goal, OPTIMISERS[name](beta), plan, checkpoints)
         return beta.tolist(), history
 
@@ -106,5 +106,5 @@ def test_divergence_names_the_step_and_the_term_and_keeps_good_weights(tmp_path,
     x = torch.ones(1, requires_grad=True)
     goal = of_no_data(lambda: {"calm": 0 * x.sum(), "wild": x.log().sum()})
     with pytest.raises(InputError, match=r"step 3 of 5: the term 'wild' is nan.*checkpoint.*--lr"):
-        fit(goal, AdamW([Group([x])], 0.6), Plan(5), Checkpoints(tmp_path, {}, None))
+        fit(goal, AdamW([ParamGroup([x])], 0.6), Plan(5), Checkpoints(tmp_path, {}, None))
     assert all(torch.tensor(array).isfinite().all() for array in read_checkpoint(tmp_path).arrays.values())

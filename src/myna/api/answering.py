@@ -7,13 +7,13 @@ import numpy as np
 
 from myna.api import predictions as files
 from myna.api.model import FEW_PHOTOS, Check, Model
-from myna.console import count, say, some
+from myna.console import count, log, some
 from myna.data.dataset import Dataset
-from myna.data.images import Preprocessing
-from myna.models.backbone import SMALL_CNN
-from myna.models.encoder import Encoder, choose_device
-from myna.models.features import embed
-from myna.models.run import Run
+from myna.data.images.decode import Preprocessing
+from myna.features.backbones.backbone import SMALL_CNN
+from myna.features.backbones.encoder import Encoder, choose_device
+from myna.features.image import embed
+from myna.runs.folder import Run
 from myna.tasks.classify.classifier import Classifier
 from myna.tasks.classify.labels import label_indices
 from myna.tasks.classify.metrics import known_classes_only, score
@@ -44,7 +44,7 @@ class _AnsweringModel(Model):
         if inputs.cells is not None:
             unknown = self._model.head.expansion.unknown_texts(inputs.cells)
             if found := [f"'{inputs.columns[i].name}' in {count(rows, 'row')}" for i, rows in unknown.items() if rows]:
-                say(f"Values that were rare or absent in training count as gaps: {some(found)}.")
+                log(f"Values that were rare or absent in training count as gaps: {some(found)}.")
             return inputs, inputs.cells[np.array([example.row for example in inputs.examples], int)]
         backbone = self._run.backbone
         assert backbone

@@ -8,27 +8,27 @@ import numpy as np
 
 from myna.api.messages import say_contents, say_skipped
 from myna.api.model import PathLike
-from myna.api.output_files import OwnFolder
 from myna.api.preparing import backbone_for, fit_task, read_data, read_source
 from myna.api.results import result_files
-from myna.console import say, silenced
+from myna.config import Config
+from myna.console import log, silenced
 from myna.data import exclusion
 from myna.data.dataset import Dataset
-from myna.data.probabilities import read_probabilities
+from myna.data.duplicates import twin_groups
+from myna.data.formats.probabilities import read_probabilities
 from myna.data.splits import families
-from myna.models.encoder import choose_device
-from myna.models.run import RESULT_FILES
+from myna.features.backbones.encoder import choose_device
+from myna.runs.folder import RESULT_FILES
+from myna.runs.output_files import OwnFolder
 from myna.tasks.classify.labels import label_indices
 from myna.tasks.classify.suspects import judge_labels
 from myna.tasks.findings import Sight, Verdict, ranked
-from myna.tasks.own_loss import own_loss
-from myna.tasks.settings import Settings
-from myna.tasks.twins import twin_groups
-from myna.trust.noise import fit_noise
+from myna.training.custom_loss import own_loss
+from myna.uncertainty.label_noise import fit_noise
 
 if TYPE_CHECKING:
-    from myna.tasks.job import Job
     from myna.tasks.vector.source import Source
+    from myna.training.trainer import Trainer
 
 _DEAR_FOLDS = 3
 _LEAST_PROBABILITY = 1e-30  # A file may round a probability to 0.
@@ -48,7 +48,7 @@ def audit(
 
     `options` are those of `myna.train`. `out` gets suspects.csv, duplicates.csv and report.html.
     """
-    settings, path, excluded = Settings.of(options), Path(source), None if exclude is None else Path(exclude)
+    settings, path, excluded = Config.of(options), Path(source), None if exclude is None else Path(exclude)
     sights: dict[str, Sight] = {}
     score = deep_range = None
     with silenced(quiet):
@@ -61,15 +61,15 @@ def audit(
             dataset, found, settings = read_data(path, settings, excluded)
             folder = None if out is None else OwnFolder(Path(out), RESULT_FILES, [path])
 
-            from myna.tasks.job import Job
+            from myna.training.trainer import Trainer
 
-            job = Job(settings, choose_device(device), own_loss=own_loss(settings))
-            inputs = read_source(dataset, found, backbone_for(settings), settings, job.device)
+            trainer = Trainer(settings, choose_device(device), own_loss=own_loss(settings))
+            inputs = read_source(dataset, found, backbone_for(settings), settings, trainer.device)
             dataset, deep_range = inputs.dataset, inputs.deep_range
             if inputs.features is None or settings.finetune:
-                verdicts, sights, classes = _judge_in_folds(inputs, job)
+                verdicts, sights, classes = _judge_in_folds(inputs, trainer)
             else:
-                trained = fit_task(inputs, job)
+                trained = fit_task(inputs, trainer)
                 verdicts, classes = trained.verdicts, trained.task.description["classes"]
                 score = trained.summary(dataset)
         verdicts = _with_the_rest(verdicts, dataset)
@@ -99,18 +99,18 @@ def _judge_predictions(dataset: Dataset, probabilities: np.ndarray) -> list[Verd
     return ranked(judge_labels(dataset.examples, dataset.classes, labels, log_p, wrong))
 
 
-def _judge_in_folds(source: "Source", job: "Job") -> tuple[list[Verdict], dict[str, Sight], list[str]]:
+def _judge_in_folds(source: "Source", trainer: "Trainer") -> tuple[list[Verdict], dict[str, Sight], list[str]]:
     """Train once for each fold, with that fold as the test split."""
-    examples, rng = source.dataset.examples, np.random.default_rng(job.settings.seed)
+    examples, rng = source.dataset.examples, np.random.default_rng(trainer.settings.seed)
     _, firsts, family = np.unique(families(examples), return_index=True, return_inverse=True)
     order = np.lexsort((rng.random(len(firsts)), [examples[row].label for row in firsts]))  # Dealt out class by class.
     folds = np.argsort(order)[family] % _DEAR_FOLDS
     sights: dict[str, Sight] = {}
     originals, verdicts, classes = {example.name: example for example in examples}, [], []
     for fold in np.unique(folds).tolist() if len(firsts) > 1 else ():
-        say(f"Fold {fold + 1} of {_DEAR_FOLDS}:")
+        log(f"Fold {fold + 1} of {_DEAR_FOLDS}:")
         dealt = tuple(replace(e, split="test" if k == fold else "train") for e, k in zip(examples, folds, strict=True))
-        trained = fit_task(replace(source, dataset=replace(source.dataset, examples=dealt)), job)
+        trained = fit_task(replace(source, dataset=replace(source.dataset, examples=dealt)), trainer)
         judged = {v.example.name: v for v in trained.verdicts if v.example.split == "test"}
         verdicts += [replace(verdict, example=originals[name]) for name, verdict in judged.items()]
         sights |= {name: sight for name, sight in trained.sights.items() if name in judged}

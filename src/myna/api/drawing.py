@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from myna.console import printable
-from myna.data.annotations import Size
-from myna.data.scheme import BACKGROUND, MaskScheme, channels
+from myna.data.annotations.scheme import BACKGROUND, MaskScheme, channels
+from myna.data.annotations.shapes import Size
 from myna.report.pictures import class_colour
 
 Colour = tuple[int, int, int]

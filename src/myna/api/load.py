@@ -4,7 +4,7 @@ from pathlib import Path
 
 from myna.api.model import Model, PathLike
 from myna.errors import InputError
-from myna.models.run import Run, read_run
+from myna.runs.folder import Run, read_run
 
 
 def load(run: PathLike, *, device: str = "auto", quiet: bool = False) -> Model:

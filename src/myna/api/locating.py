@@ -11,10 +11,10 @@ from myna.api.pictures import OutputFolder
 from myna.console import some
 from myna.data.dataset import Dataset, Example
 from myna.errors import InputError
-from myna.models.encoder import choose_device
-from myna.models.patches import PatchEncoder
-from myna.models.run import Run
-from myna.models.views import ViewEmbedder
+from myna.features.backbones.encoder import choose_device
+from myna.features.backbones.patch_encoder import PatchEncoder
+from myna.features.patches import ViewEmbedder
+from myna.runs.folder import Run
 from myna.tasks.dense.task import DenseModel
 from myna.tasks.detect.detector import Detector
 from myna.tasks.segment.segmenter import Segmenter

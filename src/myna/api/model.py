@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from myna.api.messages import say_contents, say_notes, say_skipped
-from myna.api.output_files import replacing
 from myna.console import silenced, some
 from myna.data.dataset import Column, Dataset
-from myna.data.photos import survey
+from myna.data.images.scan import scan
 from myna.data.read import read_dataset, read_inputs, read_rows
 from myna.errors import InputError
-from myna.models.encoder import choose_device
-from myna.models.run import Run
+from myna.features.backbones.encoder import choose_device
+from myna.runs.folder import Run
+from myna.runs.output_files import replacing
 
 PathLike = str | os.PathLike[str]
 Check = Callable[[Dataset], None]  # Raises if a photo that must be read has been skipped.
@@ -65,7 +65,7 @@ class Model(ABC):
                     raise InputError(f"Cannot read {entry.name}: {entry.reason}.")
 
         with silenced(self._quiet):
-            given = read_rows(paths, self._columns) if self._columns else survey(read_inputs(paths))[0]
+            given = read_rows(paths, self._columns) if self._columns else scan(read_inputs(paths))[0]
             check(given)
             say_notes(given)
             given, predictions = self._predict(given, check, None if out is None else Path(out), min_score)
@@ -78,7 +78,7 @@ class Model(ABC):
             dataset = read_dataset(Path(data), target, unlabelled=unlabelled, **self._reading())
             split = dataset.scored_split
             dataset = dataset.only(split or "train")
-            dataset = dataset if self._columns else survey(dataset)[0]
+            dataset = dataset if self._columns else scan(dataset)[0]
             say_contents(dataset)
             dataset, result = self._evaluate(dataset)
             say_skipped(dataset)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from myna.api.coco_file import as_coco
 from myna.api.drawing import draw_boxes, draw_mask, picture_size
-from myna.api.output_files import OwnFolder, output_stems
-from myna.console import say
+from myna.console import log
+from myna.data.annotations.scheme import MaskScheme
 from myna.data.dataset import Example
-from myna.data.images import decode_whole, one_at_a_time_if_huge
-from myna.data.photos import read_bytes
-from myna.data.scheme import MaskScheme
+from myna.data.images.decode import decode_whole, one_at_a_time_if_huge
+from myna.data.images.scan import read_bytes
+from myna.runs.output_files import OwnFolder, output_stems
+from myna.tasks.detect.coco_file import as_coco
 
 DeepRange = tuple[float, float] | None
 
@@ -56,7 +56,7 @@ class OutputFolder:
         category_ids: Mapping[str, int],
     ) -> str:
         if (self._out / COCO_FILE).exists():
-            say(f"Replacing {self._out / COCO_FILE}, which will list only these photos.")
+            log(f"Replacing {self._out / COCO_FILE}, which will list only these photos.")
         with self._folder.writing(COCO_FILE) as file:
             file.write_text(json.dumps(as_coco(examples, boxes_per_example, classes, category_ids)), "ascii")
         return str(self._out / COCO_FILE)

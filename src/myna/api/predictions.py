@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from myna.api.output_files import replacing
-from myna.data.tables import csv_bytes
+from myna.data.tables.table import csv_bytes
 from myna.errors import InputError
+from myna.runs.output_files import replacing
 
 _LABEL_COLUMNS = ("input", "label", "probability", "set", "entropy_bits", "unfamiliar")
 _NUMBER_COLUMNS = ("input", "mean", "std", "aleatoric_std", "epistemic_std", "interval_low", "interval_high")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from myna.data.dataset import Dataset
-from myna.data.tables import csv_bytes
+from myna.data.duplicates import twin_groups
+from myna.data.tables.table import csv_bytes
 from myna.tasks.findings import Findings, Sight, Verdict
-from myna.tasks.twins import twin_groups
 
 
 def result_files(

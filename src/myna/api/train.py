@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from myna import ranks
-from myna.api import resuming
 from myna.api.load import model_of
 from myna.api.messages import say_skipped
 from myna.api.model import Model, PathLike
 from myna.api.preparing import backbone_for, fit_task, read_data, read_source
 from myna.api.results import result_files
-from myna.console import say, silenced
+from myna.config import Config
+from myna.console import log, silenced
 from myna.errors import InputError
-from myna.models.bundle import Bundle, key_of
-from myna.models.encoder import choose_device
-from myna.models.run import RESULT_FILES, Run, check_destination, write_run
-from myna.tasks.own_loss import own_loss
-from myna.tasks.settings import Settings
+from myna.features.backbones.encoder import choose_device
+from myna.runs import resume as resuming
+from myna.runs.folder import RESULT_FILES, Run, check_destination, write_run
+from myna.state import State, key_of
+from myna.training.custom_loss import own_loss
 
 if TYPE_CHECKING:
     from myna.tasks.vector.source import Source
@@ -41,7 +41,7 @@ def train(
     trust_labels, backbone, size, finetune, loss, optimizer, hidden, activation, epochs, batch_size, lr and seed.
     Bad input raises `myna.InputError`.
     """
-    settings, folder = Settings.of(options), Path(out)
+    settings, folder = Config.of(options), Path(out)
     if exclude is not None and Path(exclude).resolve() in {(folder / name).resolve() for name in RESULT_FILES}:
         raise InputError(f"Training would replace {exclude}. Copy it out of the run, or choose another --out.")
     with (
@@ -55,18 +55,18 @@ def train(
         recorded = replace(settings, backbone=backbone.spec.name if backbone else "none", target=dataset.target)
         identity = resuming.identify(dataset, recorded, backbone)
         if resume and (finished := ranks.by_first(lambda: resuming.finished_run(folder, identity, overwrite))):
-            say(f"{folder} is already finished.")
+            log(f"{folder} is already finished.")
             return model_of(finished, device, quiet)
 
-        from myna.tasks.job import Job
+        from myna.training.trainer import Trainer
 
         with resuming.checkpointing(folder, identity, overwrite, resume) as checkpoints:
             source = read_source(dataset, found, backbone, settings, own_device)
-            trained = fit_task(source, Job(settings, own_device, checkpoints, loss))
+            trained = fit_task(source, Trainer(settings, own_device, checkpoints, loss))
             dataset = replace(source.dataset, skipped=trained.skipped)
             say_skipped(dataset)
             facts = trained.task.description | {"settings": recorded.as_json(), "identity": key_of(**identity)}
-            task = Bundle(facts | _how_to_read(source, settings), trained.task.arrays)
+            task = State(facts | _how_to_read(source, settings), trained.task.arrays)
             run = Run(trained.backbone, task, trained.summary(dataset))
             found_out = run.metrics, trained.verdicts, trained.sights, task.description["classes"]
             ranks.by_first(
@@ -75,7 +75,7 @@ def train(
     return model_of(run, device, quiet)
 
 
-def _how_to_read(source: "Source", settings: Settings) -> dict[str, Any]:
+def _how_to_read(source: "Source", settings: Config) -> dict[str, Any]:
     """What prediction must know to read its inputs as training did."""
     if not source.preprocessing:
         return {"columns": [asdict(column) for column in source.dataset.columns]}

@@ -10,7 +10,7 @@ import typer
 
 from myna.cli.commands import audit, cache, demo, evaluate, export, predict, train
 from myna.cli.info import info
-from myna.console import say
+from myna.console import log
 from myna.errors import InputError
 
 app = typer.Typer(
@@ -38,8 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="myna")
     except InputError as error:
-        say(f"Error: {error}")
+        log(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
-        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        log(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
         sys.exit(2)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from myna import ranks
 from myna.cli import options as o
 from myna.cli.wording import describe_audit, describe_predictions, describe_score, show
-from myna.console import count, say
+from myna.console import count, log
 
 
 def train(
@@ -18,7 +18,7 @@ def train(
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write the run to.")],
     task: o.Task = None,
     target: o.Target = None,
-    group: o.Group = None,
+    group: o.ParamGroup = None,
     ignore_index: o.IgnoreIndex = None,
     unlabelled: o.Unlabelled = None,
     class_weight: o.ClassWeight = None,
@@ -73,7 +73,7 @@ def demo(
 
     Example: myna demo --out runs/demo
     """
-    from myna.api import demo
+    from myna import demo
 
     model, digits = demo.demo(out, overwrite)
     _finish_training(model.metrics, out, str(digits / "test" / "8"), as_json)
@@ -82,12 +82,12 @@ def demo(
 def _finish_training(metrics: dict[str, Any], out: Path, example: str, as_json: bool) -> None:
     show([json.dumps(metrics)] if as_json else describe_score(metrics))
     if metrics["flagged"]:
-        say(f"{out / 'suspects.csv'} ranks the labels, and flags {metrics['flagged']:,} as probably wrong.")
+        log(f"{out / 'suspects.csv'} ranks the labels, and flags {metrics['flagged']:,} as probably wrong.")
     for key, noun in (("skipped", "skipped input"), ("repaired", "repair")):
         if metrics[key]:
-            say(f"{out / f'{key}.csv'} lists the {count(metrics[key], noun)}.")
+            log(f"{out / f'{key}.csv'} lists the {count(metrics[key], noun)}.")
     command = ["myna", "predict", str(out), example, *["--out", "found"] * (metrics["task"] in ("detect", "segment"))]
-    say(f"Open {out / 'report.html'} for the report. Try next: {shlex.join(command)}")
+    log(f"Open {out / 'report.html'} for the report. Try next: {shlex.join(command)}")
 
 
 def predict(
@@ -111,7 +111,7 @@ def predict(
     model = myna.load(run, device=device)
     predictions = model.predict(inputs, out, min_score=min_score)
     if out:
-        say(f"Wrote {count(len(predictions), 'prediction')} to {out}.")
+        log(f"Wrote {count(len(predictions), 'prediction')} to {out}.")
     if as_json or not out:
         show(map(json.dumps, predictions) if as_json else describe_predictions(predictions))
 
@@ -143,7 +143,7 @@ def audit(
     out: Annotated[Path | None, Option(metavar="DIR", help="A folder for suspects.csv and a report.")] = None,
     task: o.Task = None,
     target: o.Target = None,
-    group: o.Group = None,
+    group: o.ParamGroup = None,
     ignore_index: o.IgnoreIndex = None,
     unlabelled: o.Unlabelled = None,
     exclude: o.Exclude = None,
@@ -170,7 +170,7 @@ def audit(
 
     result = myna.audit(**given)
     show([json.dumps(result)] if as_json else describe_audit(result))
-    say(f"Open {out / 'report.html'} to see them." if out else "--out DIR writes the whole list and a report.")
+    log(f"Open {out / 'report.html'} to see them." if out else "--out DIR writes the whole list and a report.")
 
 
 def export(
@@ -183,7 +183,7 @@ def export(
     import myna
 
     size = myna.load(run, device="cpu").export(out).stat().st_size
-    say(f"Wrote {out} ({size / 1e6:,.1f} MB). Its input 'image' is an upright H × W × 3 array of bytes.")
+    log(f"Wrote {out} ({size / 1e6:,.1f} MB). Its input 'image' is an upright H × W × 3 array of bytes.")
     show([json.dumps({"file": str(out), "bytes": size})] * as_json)
 
 
@@ -192,7 +192,7 @@ def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False, a
 
     Example: myna cache --clear
     """
-    from myna.models import cache
+    from myna.features import cache
 
     if clear:
         cache.clear()

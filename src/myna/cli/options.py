@@ -19,7 +19,7 @@ Task = Annotated[
     str | None, Option(metavar="NAME", help="classify, detect, segment or regress, where the data is ambiguous.")
 ]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels or numbers.")]
-Group = Annotated[
+ParamGroup = Annotated[
     str | None, Option(metavar="COLUMN", help="Examples that share a value, such as a patient, stay in one fold.")
 ]
 IgnoreIndex = Annotated[int | None, Option(metavar="N", help="A mask value that means unlabelled.")]

@@ -10,9 +10,9 @@ import numpy as np
 
 from myna.console import count, some
 from myna.data.dataset import Column
-from myna.data.dates import parse_dates
-from myna.data.numbers import Parsed, has_codes, parse_numbers
-from myna.data.tables import Table
+from myna.data.tables.dates import parse_dates
+from myna.data.tables.numbers import Parsed, has_codes, parse_numbers
+from myna.data.tables.table import Table
 from myna.errors import InputError
 
 _ID = re.compile(r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_].*|index|unnamed(: ?\d+)?|)|.*[a-z]I[dD]")

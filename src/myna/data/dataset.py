@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from myna.data.annotations import Boxes, Drawing, Size
-from myna.data.scheme import MaskScheme
+from myna.data.annotations.scheme import MaskScheme
+from myna.data.annotations.shapes import Boxes, Drawing, Size
 
 Split = Literal["train", "validation", "test"]
 Task = Literal["classify", "detect", "segment", "regress"]

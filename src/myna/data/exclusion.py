@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from myna.console import count, say, some
+from myna.console import count, log, some
 from myna.data.dataset import Dataset
 from myna.data.files import clean_name
-from myna.data.tables import Table, as_text, read_table
+from myna.data.tables.table import Table, as_text, read_table
 from myna.errors import InputError
 
 # Spreadsheets rewrite true and false in their own language.
@@ -30,13 +30,13 @@ def exclude(dataset: Dataset, path: Path) -> Dataset:
     if unknown and len(unknown) == len(found):
         raise InputError(f"{path} names no {dataset.unit} of {dataset.root}: {some(unknown, 3)}.")
     if unknown:
-        say(f"{path} names {count(len(unknown), 'input')} not found in the data: {some(unknown, 3)}.")
+        log(f"{path} names {count(len(unknown), 'input')} not found in the data: {some(unknown, 3)}.")
     names = set(found.values()) - {None}
     # A whole suspects.csv ranks every example, and nobody means to leave them all out.
     if table.find("flagged") and 2 * len(names) > len(dataset.examples):
         names = {found.get(cell) for cell, flag in zip(cells, _flags(table), strict=True) if flag} - {None}
         flagged = count(len(names), f"flagged {dataset.unit}")
-        say(f"{path} lists most of the data, so Myna leaves out only the {flagged}.")
+        log(f"{path} lists most of the data, so Myna leaves out only the {flagged}.")
     return dataset.skip(lambda example: "left out by --exclude" if example.name in names else None)
 
 

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from myna.console import some
+from myna.data.annotations.scheme import MaskScheme
 from myna.data.dataset import Column, Dataset, Example
 from myna.data.files import is_photo, walk
-from myna.data.folders import read_class_folders
-from myna.data.labelled import Found
-from myna.data.layouts import build, find_annotations, is_annotation_file, read_annotation_file, refuse_lost_labels
-from myna.data.metadata import find_metadata, read_metadata
-from myna.data.rows import read_features, read_unlabelled
-from myna.data.scheme import MaskScheme
-from myna.data.tables import has_column, is_csv, is_table
+from myna.data.formats.folders import read_class_folders
+from myna.data.formats.labelled import Found
+from myna.data.formats.layouts import (
+    build,
+    find_annotations,
+    is_annotation_file,
+    read_annotation_file,
+    refuse_lost_labels,
+)
+from myna.data.formats.metadata import find_metadata, read_metadata
+from myna.data.formats.rows import read_features, read_unlabelled
+from myna.data.tables.table import has_column, is_csv, is_table
 from myna.errors import InputError
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from myna.errors import InputError
 from myna.export.graph import Graph, Value, trace
-from myna.models.backbone import Backbone
-from myna.models.networks import normalise, to_network
-from myna.models.patches import PatchNetwork
-from myna.models.vit_graph import open_session
+from myna.features.backbones.backbone import Backbone
+from myna.features.backbones.networks import normalise, to_network
+from myna.features.backbones.patch_encoder import PatchNetwork
+from myna.features.backbones.vit_graph import open_session
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.
 

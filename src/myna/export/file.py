@@ -9,7 +9,7 @@ from onnx import helper
 
 from myna.export import locating, whole
 from myna.export.graph import PRODUCER, Graph, Value
-from myna.models.run import Run
+from myna.runs.folder import Run
 
 _TASKS = {"classify": whole.probabilities, "regress": whole.number, "detect": locating.boxes, "segment": locating.mask}
 

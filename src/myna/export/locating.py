@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from myna.export.dense import head_outputs
 from myna.export.graph import Graph, Outputs, Value
-from myna.export.looks import head_outputs
-from myna.models.run import Run
+from myna.runs.folder import Run
 from myna.tasks.detect.boxes import find_boxes
 from myna.tasks.detect.detector import Detector
 from myna.tasks.segment.segmenter import CLOSER, STRIP, Segmenter

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from myna.data.images import Preprocessing
+from myna.data.images.decode import Preprocessing
 from myna.export.backbones import photo_features
 from myna.export.graph import Graph, Outputs, Value
 from myna.export.resizing import resize_photo
-from myna.models.ensemble import Perceptrons
-from myna.models.linear_head import LinearHead
-from myna.models.run import Run
+from myna.learners.linear import LinearHead
+from myna.learners.mlp_network import MlpEnsemble
+from myna.runs.folder import Run
 from myna.tasks.classify.classifier import Classifier, pooled_logits
 from myna.tasks.regress.regressor import Regressor
 
@@ -31,7 +31,7 @@ def whole_photo(graph: Graph, run: Run, image: Value, answer: Answer) -> Outputs
 def probabilities(graph: Graph, run: Run, image: Value) -> Outputs:
     classifier = Classifier.from_bundle(run.task)
     head, classes = classifier.head, len(classifier.classes)
-    network = (Perceptrons.from_linear(head) if isinstance(head, LinearHead) else head.perceptrons).requires_grad_(
+    network = (MlpEnsemble.from_linear(head) if isinstance(head, LinearHead) else head.perceptrons).requires_grad_(
         False
     )
 

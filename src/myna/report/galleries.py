@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from myna.data.dataset import Example
-from myna.data.photos import in_threads
+from myna.data.images.scan import in_threads
 from myna.report.pictures import Painter, Picture
 from myna.report.subject import Subject, amount
 from myna.report.text import answer, file_name

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
-from myna.data.annotations import Size
+from myna.data.annotations.scheme import BACKGROUND
+from myna.data.annotations.shapes import Size
 from myna.data.dataset import Example
-from myna.data.images import decode_whole
-from myna.data.photos import attempt, read_bytes
-from myna.data.scheme import BACKGROUND
+from myna.data.images.decode import decode_whole
+from myna.data.images.scan import attempt, read_bytes
 from myna.tasks.findings import Box, Sight
 
 _SIDES = (176, 320)  # Of a plain thumbnail, and of one that is drawn on.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from myna.config import Config
 from myna.data.dataset import Dataset, Example, Skipped
-from myna.models.backbone import Backbone
-from myna.models.bundle import Bundle
+from myna.features.backbones.backbone import Backbone
+from myna.state import State
 from myna.tasks.findings import Sight, Verdict
-from myna.tasks.settings import Settings
 
 Score = dict[str, Any]
 
@@ -25,7 +25,7 @@ _HEADLINES = {
 @dataclass(frozen=True)
 class Trained:
     backbone: Backbone | None  # A model of a table has none.
-    task: Bundle
+    task: State
     metrics: Score
     skipped: tuple[Skipped, ...]
     verdicts: list[Verdict]  # The most surprising first.
@@ -49,7 +49,7 @@ def seen_hashes(dataset: Dataset, learned: Sequence[Example]) -> np.ndarray:
     return hashes[:0] if dataset.unit == "row" and not twins and len(hashes) < len(learned) else hashes
 
 
-def advice_for_more(settings: Settings, unit: str) -> str:
+def advice_for_more(settings: Config, unit: str) -> str:
     return f"Add {unit}s" + (f" with other values of --group {settings.group}." if settings.group else ".")
 
 

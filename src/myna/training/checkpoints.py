@@ -15,8 +15,8 @@ import numpy as np
 from myna import ranks
 from myna.data.files import CHECKPOINT
 from myna.errors import InputError
-from myna.models.bundle import Bundle
-from myna.models.checkpoint_file import has_progress, write_checkpoint
+from myna.state import State
+from myna.training.checkpoint_file import has_progress, write_checkpoint
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -47,7 +47,7 @@ class Stage:
 class Checkpoints:
     """`identity` tells the data and the settings. `saved` is an earlier checkpoint to go on from."""
 
-    def __init__(self, folder: Path, identity: dict[str, Any], saved: Bundle | None) -> None:
+    def __init__(self, folder: Path, identity: dict[str, Any], saved: State | None) -> None:
         self.path, self._identity = folder / CHECKPOINT, identity
         self._stages = _unpack(saved) if saved else []
         self._number, self._next_time = -1, 0.0
@@ -87,7 +87,7 @@ class Checkpoints:
     def _write(self, *present: Stage) -> None:
         stages = [*self._stages[: max(self._number, 0)], *present]
         arrays = {f"{i}/{name}": array for i, stage in enumerate(stages) for name, array in stage.arrays.items()}
-        write_checkpoint(self.path, Bundle({"identity": self._identity, "stages": [s.facts for s in stages]}, arrays))
+        write_checkpoint(self.path, State({"identity": self._identity, "stages": [s.facts for s in stages]}, arrays))
 
 
 def _named(tensors: Sequence["Tensor"], best: Sequence["Tensor"]) -> dict[str, "Tensor"]:
@@ -98,5 +98,5 @@ def _arrays(tensors: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
     return {name: tensor.numpy(force=True).copy(order="C") for name, tensor in tensors.items()}
 
 
-def _unpack(saved: Bundle) -> list[Stage]:
+def _unpack(saved: State) -> list[Stage]:
     return [Stage(facts, saved.part(f"{i}/")) for i, facts in enumerate(saved.description["stages"])]

@@ -43,7 +43,7 @@ class Plan:
     batch_size: int | None = None  # None makes each epoch one step over all the rows.
     at_once: int = 8192  # A larger step is summed in parts, which bounds its memory.
     seed: int = 0
-    judgements: int = 0  # Evenly spread. The best weights are kept.
+    validations: int = 0  # Evenly spread. The best weights are kept.
     patience: int = 2  # Judgements in a row that may bring nothing.
     description: str | None = None
 
@@ -96,7 +96,7 @@ def fit(objective: Objective, optimiser: Optimiser, plan: Plan, checkpoints: Che
             if history.over or _is_due(history.step, steps, _POINTS):
                 history.losses.append([history.step / per_epoch, sum(history.recent) / len(history.recent)])
                 history.recent = []
-            if objective.judge and (history.over or _is_due(history.step, steps, plan.judgements)):
+            if objective.judge and (history.over or _is_due(history.step, steps, plan.validations)):
                 _drop_gradients(parameters)  # Judging needs the room.
                 with torch.no_grad(), np.errstate(all="ignore"):
                     score = ranks.by_first(partial(float, np.nan_to_num(objective.judge(), nan=1e30, posinf=1e30)))

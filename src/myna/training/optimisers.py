@@ -32,7 +32,7 @@ class Optimiser(Protocol):
     def restore(self, state: dict[str, Tensor]) -> None: ...
 
 
-class Group(NamedTuple):
+class ParamGroup(NamedTuple):
     parameters: Sequence[Tensor]
     share: float = 1.0  # Of the learning rate.
     decay: float = 0.05
@@ -45,7 +45,7 @@ class Sgd:
     converged = False
     _BUFFERS: tuple[str, ...] = ("momentum",)
 
-    def __init__(self, groups: Sequence[Group], lr: float) -> None:
+    def __init__(self, groups: Sequence[ParamGroup], lr: float) -> None:
         self.parameters = [parameter for group in groups for parameter in group.parameters]
         self._groups, self.lr = groups, lr
         self._buffers = [{name: [self._zeros(name, p) for p in g.parameters] for name in self._BUFFERS} for g in groups]
@@ -63,7 +63,7 @@ class Sgd:
                 self._update(group, gradients, buffers, self.lr * group.share * rate)
         return loss
 
-    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+    def _update(self, group: ParamGroup, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
         for parameter, gradient, momentum in zip(group.parameters, gradients, buffers["momentum"], strict=True):
             # Its learning rates are far above AdamW's, for which the decay is given.
             parameter.mul_(1 - lr * group.decay / 25).sub_(momentum.mul_(0.9).add_(gradient), alpha=lr)
@@ -84,7 +84,7 @@ class Sgd:
 class AdamW(Sgd):
     _BUFFERS = ("momentum", "square", "steps")
 
-    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+    def _update(self, group: ParamGroup, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
         lists: Any = group.parameters, gradients, buffers["momentum"], buffers["square"], [], buffers["steps"]
         usual: Any = {"amsgrad": False, "maximize": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
         adamw(*lists, fused=True, lr=lr, weight_decay=group.decay, **usual)  # type: ignore[misc]
@@ -97,11 +97,11 @@ class Muon(AdamW):
     torch's own Muon takes no convolutions.
     """
 
-    def __init__(self, groups: Sequence[Group], lr: float, half: bool) -> None:
+    def __init__(self, groups: Sequence[ParamGroup], lr: float, half: bool) -> None:
         super().__init__(groups, lr)
         self._dtype = torch.bfloat16 if half else torch.float32
 
-    def _update(self, group: Group, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
+    def _update(self, group: ParamGroup, gradients: list[Tensor], buffers: dict[str, list[Tensor]], lr: float) -> None:
         if not group.orthogonal:
             super()._update(group, gradients, buffers, lr)
             return

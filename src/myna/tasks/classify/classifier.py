@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from myna.models.bundle import Bundle
-from myna.models.linear_head import LinearHead
-from myna.trust.calibration import Array, log_probabilities, without_noise
-from myna.trust.familiarity import distances
-from myna.trust.sets import prediction_sets
+from myna.learners.linear import LinearHead
+from myna.state import State
+from myna.uncertainty.calibration import Array, log_probabilities, without_noise
+from myna.uncertainty.conformal import prediction_sets
+from myna.uncertainty.novelty import distances
 
 if TYPE_CHECKING:
-    from myna.tasks.vector.question import Head
+    from myna.learners.base import Head
 
 _AT_ONCE = 16_384
 
@@ -76,20 +76,20 @@ class Classifier:
                 "unfamiliar": bool(unfamiliar),
             }
 
-    def to_bundle(self) -> Bundle:
+    def to_bundle(self) -> State:
         head = self.head.to_bundle()
-        return Bundle(
+        return State(
             {"task": "classify", "classes": self.classes, "calibration": asdict(self.calibration), **head.description},
             {**head.arrays, "references": self.references, "class_counts": self.class_counts, "seen": self.seen},
         )
 
     @classmethod
-    def from_bundle(cls, bundle: Bundle) -> "Classifier":
-        facts, arrays = bundle.description, bundle.arrays
+    def from_bundle(cls, state: State) -> "Classifier":
+        facts, arrays = state.description, state.arrays
         if "perceptrons" in facts:
-            from myna.models.ensemble import EnsembleHead
+            from myna.learners.mlp_network import EnsembleHead
 
-            head: Head = EnsembleHead.from_bundle(bundle)
+            head: Head = EnsembleHead.from_bundle(state)
         else:
             head = LinearHead(arrays["weight"], arrays["bias"])
         calibration = Calibration(**facts["calibration"])

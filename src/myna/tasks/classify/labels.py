@@ -6,16 +6,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from myna.config import Config
 from myna.console import count, some
 from myna.data.dataset import Dataset
 from myna.data.files import clean_name
 from myna.errors import InputError
-from myna.tasks.settings import Settings
 
 MOST_CLASSES = 10_000
 
 
-def check_labels(dataset: Dataset, settings: Settings) -> None:
+def check_labels(dataset: Dataset, settings: Config) -> None:
     """Refuse, before the long work, whatever would stop training later."""
     if dataset.examples and not settings.task:
         _check_task(dataset)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from myna.console import say, some
+from myna.console import log, some
 from myna.data.dataset import Dataset
 from myna.tasks.classify.classifier import Answers, Classifier
-from myna.trust.calibration import calibration_error, deferral, reliability, surprise_bits, wilson_interval
+from myna.uncertainty.calibration import calibration_error, deferral, reliability, surprise_bits, wilson_interval
 
 
 def known_classes_only(dataset: Dataset, classes: list[str]) -> tuple[Dataset, np.ndarray]:
     """Skip the examples of classes that the model lacks. Also gives a mask of those that stay."""
     known, reason = set(classes), f"of a class with no training {dataset.unit}"
     if unknown := [name for name in dataset.classes if name not in known]:
-        say(f"Not scored, because the model has no such class: {some(unknown)}.")
+        log(f"Not scored, because the model has no such class: {some(unknown)}.")
     rows = np.array([example.label in known for example in dataset.examples], bool)
     return dataset.skip(lambda example: None if example.label in known else reason), rows
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from myna.data.dataset import Example
 from myna.tasks.findings import Verdict
-from myna.trust.calibration import surprise_bits
-from myna.trust.noise import Noise
+from myna.uncertainty.calibration import surprise_bits
+from myna.uncertainty.label_noise import Noise
 
 
 def judge_labels(

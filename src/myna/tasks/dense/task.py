@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from torch import Tensor
 
-from myna.console import say, some
+from myna.console import log, some
 from myna.data.dataset import Dataset, Example
-from myna.models.bundle import Bundle
-from myna.models.spool import Spool
-from myna.models.views import View, ViewEmbedder
-from myna.tasks.dense.crops import Crop, Truth
-from myna.tasks.dense.head import DenseHead
+from myna.features.disk_store import DiskStore
+from myna.features.patches import View, ViewEmbedder
+from myna.learners.dense.crops import Crop, Truth
+from myna.learners.dense.head import DenseHead
+from myna.state import State
 from myna.tasks.findings import Sight, Verdict
 from myna.tasks.trained import Score, short_hashes
 from myna.training.loop import Terms
@@ -73,7 +73,7 @@ class DenseModel(ABC):
     def evaluate(self, dataset: Dataset, compared: Compared) -> Score | None:
         """All figures, with a second score without any photos that the model was trained on."""
         if unknown := [name for name in dataset.classes if name not in self.classes]:
-            say(f"Not scored, because the model has no such class: {some(unknown)}.")
+            log(f"Not scored, because the model has no such class: {some(unknown)}.")
         if not compared:
             return None
         seen = np.isin(short_hashes([example for example, _ in compared]), self.seen)
@@ -86,15 +86,15 @@ class DenseModel(ABC):
     def with_calibration(self, **numbers: float) -> Self:
         return replace(self, calibration=numbers)
 
-    def to_bundle(self) -> Bundle:
+    def to_bundle(self) -> State:
         facts = {name: getattr(self, name) for name in ("task", "classes", "patches", "calibration", "labelling")}
-        return Bundle(facts, self.head.arrays() | {"seen": self.seen})
+        return State(facts, self.head.arrays() | {"seen": self.seen})
 
     @classmethod
-    def from_bundle(cls, bundle: Bundle) -> Self:
-        facts, head = bundle.description, DenseHead.from_arrays(bundle.arrays, cls.fine)
+    def from_bundle(cls, state: State) -> Self:
+        facts, head = state.description, DenseHead.from_arrays(state.arrays, cls.fine)
         return cls(
-            facts["classes"], head, facts["patches"], bundle.arrays["seen"], facts["calibration"], facts["labelling"]
+            facts["classes"], head, facts["patches"], state.arrays["seen"], facts["calibration"], facts["labelling"]
         )
 
 
@@ -113,6 +113,6 @@ class Learner(Protocol):
     def start(self, head: DenseHead) -> None:
         """Set the head's first guess."""
 
-    def truth(self, view: View, spool: Spool) -> Truth: ...
+    def truth(self, view: View, store: DiskStore) -> Truth: ...
 
-    def loss(self, outputs: Tensor, crops: list[Crop], spool: Spool) -> Terms: ...
+    def loss(self, outputs: Tensor, crops: list[Crop], store: DiskStore) -> Terms: ...

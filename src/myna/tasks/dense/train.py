@@ -7,19 +7,19 @@ from typing import Any
 import torch
 
 from myna import ranks
-from myna.console import count, say, silenced
+from myna.console import count, log, silenced
 from myna.data.dataset import Dataset, Example
-from myna.models.backbone import Backbone
-from myna.models.patches import PatchEncoder, patch_of
-from myna.models.spool import Spool
-from myna.models.views import CELL, View, ViewEmbedder
-from myna.tasks.dense.fitting import Fitter
-from myna.tasks.dense.head import DenseHead
-from myna.tasks.dense.schedule import choose_schedule, hold_out
+from myna.features.backbones.backbone import Backbone
+from myna.features.backbones.patch_encoder import PatchEncoder, patch_of
+from myna.features.disk_store import DiskStore
+from myna.features.patches import CELL, View, ViewEmbedder
+from myna.learners.dense.head import DenseHead
+from myna.learners.dense.learner import Fitter
+from myna.learners.dense.plan import choose_schedule, hold_out
 from myna.tasks.dense.task import Compared, DenseModel, Learner, Outputs
 from myna.tasks.findings import GALLERY, Sight, Verdict, ranked
-from myna.tasks.job import Job, curves, say_finetuning
 from myna.tasks.trained import Score, Trained, all_metrics, seen_hashes, short_hashes
+from myna.training.trainer import Trainer, curves, say_finetuning
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,13 @@ class _Candidate:
 
 
 def train_dense(
-    dataset: Dataset, learner: Learner, backbone: Backbone | None, deep_range: tuple[float, float] | None, job: Job
+    dataset: Dataset,
+    learner: Learner,
+    backbone: Backbone | None,
+    deep_range: tuple[float, float] | None,
+    trainer: Trainer,
 ) -> Trained:
-    split, learning, settings = dataset.scored_split, dataset.learning(), job.settings
+    split, learning, settings = dataset.scored_split, dataset.learning(), trainer.settings
     held = hold_out(learning.examples, learner.classes_in, split is None, settings.seed)
     training = [example for example, out in zip(learning.examples, held, strict=True) if not out]
     held_out = [example for example, out in zip(learning.examples, held, strict=True) if out]
@@ -50,7 +54,7 @@ def train_dense(
 
     def embedder_of(network: Backbone) -> ViewEmbedder:
         # A backbone that has just learned is seen once, so its features are not worth a place in the cache.
-        return ViewEmbedder(PatchEncoder(network, job.device), deep_range, is_lasting=network is backbone)
+        return ViewEmbedder(PatchEncoder(network, trainer.device), deep_range, is_lasting=network is backbone)
 
     def candidate(embedder: ViewEmbedder, head: DenseHead) -> _Candidate:
         model = learner.model(learner.classes, head, schedule.patches, short_hashes(training), {}, learner.labelling)
@@ -60,24 +64,24 @@ def train_dense(
     facts: dict[str, Any] = {"photos": len(training), "grouped": False, "patches": schedule.patches}
     if backbone:
         embedder = embedder_of(backbone)
-        say(f"Using {backbone.spec.name}, frozen, in {embedder.encoder.precision} on {job.device}.")
-        head, history = fitter.fit_head(embedder, job.frozen_stage())
+        log(f"Using {backbone.spec.name}, frozen, in {embedder.encoder.precision} on {trainer.device}.")
+        head, history = fitter.fit_head(embedder, trainer.frozen_stage())
         best = candidate(embedder, head)
         facts |= {"views": schedule.views, "curves": curves("Head", history)}
         if settings.finetune:
             embedder = embedder_of(backbone)  # A fresh one lets go of the old one's working memory.
             best = replace(best, embedder=embedder)
-            network, head, history = fitter.finetune(backbone, head, judge, job)
+            network, head, history = fitter.finetune(backbone, head, judge, trainer)
             tuned = candidate(embedder_of(network), head)
             kept = ranks.by_first(lambda: tuned.quality > best.quality or not held_out)
             if held_out:
                 facts["finetune"] = say_finetuning(kept, learner.model.measure, best.quality, tuned.quality)
             else:
-                say("No photo can be held out to judge fine-tuning, so the run keeps the fine-tuned model unchecked.")
+                log("No photo can be held out to judge fine-tuning, so the run keeps the fine-tuned model unchecked.")
             facts["curves"] += curves("Fine-tuning", history, learner.model.measure)
             best = tuned if kept else best
     else:
-        network, head, history = fitter.from_scratch(judge, job)
+        network, head, history = fitter.from_scratch(judge, trainer)
         best = candidate(embedder_of(network), head)
         facts["curves"] = curves("Network", history, learner.model.measure)
 
@@ -101,11 +105,11 @@ def train_dense(
 def _calibrate(
     model: DenseModel, embedder: ViewEmbedder, dataset: Dataset, held_out: Sequence[Example], problems: dict[str, str]
 ) -> _Candidate:
-    with Spool() as spool, silenced(True):  # They are needed twice, and with many classes would fill the memory.
-        stored = [(example, spool.add(x.numpy())) for example, x in model.outputs(held_out, embedder, problems)]
+    with DiskStore() as store, silenced(True):  # They are needed twice, and with many classes would fill the memory.
+        stored = [(example, store.add(x.numpy())) for example, x in model.outputs(held_out, embedder, problems)]
 
         def outputs() -> Outputs:
-            return ((example, torch.from_numpy(spool.whole(place))) for example, place in stored)
+            return ((example, torch.from_numpy(store.whole(place))) for example, place in stored)
 
         model = model.calibrated(dataset, outputs())
         compared = model.compare_all(dataset, outputs())
@@ -122,9 +126,9 @@ def _sights(model: DenseModel, compared: Compared, verdicts: list[Verdict]) -> d
 
 
 def _say_choices(view: View, patch: int, training: int, held_out: int) -> None:
-    say(
+    log(
         f"Learning from {count(training, 'photo')} at about {view.columns * patch} × {view.rows * patch} px, "
         f"with {held_out:,} held out to calibrate."
     )
     if not held_out:
-        say("No photo can be held out, so the model is not calibrated. Add photos.")
+        log("No photo can be held out, so the model is not calibrated. Add photos.")

@@ -10,10 +10,10 @@ from torch import Tensor
 from myna.data.dataset import Boxes, Dataset, Example
 from myna.tasks.dense.task import Compared, DenseModel, Outputs
 from myna.tasks.detect.boxes import find_boxes
+from myna.tasks.detect.label_issues import confusions, judge_boxes
 from myna.tasks.detect.metrics import Comparison, match, score
-from myna.tasks.detect.suspects import confusions, judge_boxes
 from myna.tasks.findings import Box, Sight, Verdict
-from myna.trust.scores import best_threshold, fit_platt, platt
+from myna.uncertainty.platt import best_threshold, fit_platt, platt
 
 
 class Detector(DenseModel):

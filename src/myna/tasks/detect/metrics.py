@@ -9,7 +9,7 @@ import torch
 
 from myna.data.dataset import Boxes
 from myna.tasks.detect.boxes import pairwise_iou
-from myna.trust.calibration import calibration_error, deferral, reliability
+from myna.uncertainty.calibration import calibration_error, deferral, reliability
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from myna.data.dataset import Example
 from myna.tasks.findings import Verdict
 from myna.tasks.regress.regressor import Regressor
 from myna.tasks.trained import Score
-from myna.trust.calibration import deferral
+from myna.uncertainty.calibration import deferral
 
 _FLAGGED = 4.0  # Standard deviations.
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

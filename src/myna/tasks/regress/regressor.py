@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from myna.models.bundle import Bundle
-from myna.models.ensemble import EnsembleHead
-from myna.tasks.regress.warp import Warp
-from myna.trust.calibration import Array
-from myna.trust.spreads import Spread
+from myna.learners.mlp_network import EnsembleHead
+from myna.state import State
+from myna.tasks.regress.transform import TargetTransform
+from myna.uncertainty.calibration import Array
+from myna.uncertainty.variance import VarianceCalibration
 
 
 @dataclass(frozen=True)
 class Regressor:
     head: EnsembleHead
-    warp: Warp
-    spread: Spread
+    transform: TargetTransform
+    spread: VarianceCalibration
     is_laplace: bool  # Or else the errors are Gaussian.
     usual: float  # The training targets' mean.
     never_negative: bool
@@ -28,8 +28,8 @@ class Regressor:
         """In the target's units, from the head's outputs in float64. For arrays and tensors alike."""
         centre, aleatoric, epistemic = self.spread.moments(outputs)
         total = aleatoric + epistemic
-        mean, variance = self.warp.moments(centre, total)
-        low, high = (self.warp.to_own(centre + sign * self.spread.radius * total**0.5) for sign in (-1, 1))
+        mean, variance = self.transform.moments(centre, total)
+        low, high = (self.transform.to_own(centre + sign * self.spread.radius * total**0.5) for sign in (-1, 1))
         if self.never_negative:
             mean, low, high = mean.clip(min=0), low.clip(min=0), high.clip(min=0) + (high <= 0) * variance**0.5
         return {
@@ -45,9 +45,9 @@ class Regressor:
         """Each value's distance from its prediction in standard deviations, and its log-likelihood."""
         centre, aleatoric, epistemic = self.spread.moments(outputs)
         std = np.sqrt(aleatoric + epistemic)
-        z = np.abs(self.warp.to_standard(values) - centre) / std
+        z = np.abs(self.transform.to_standard(values) - centre) / std
         nats = z * 2**0.5 + math.log(2) / 2 if self.is_laplace else (z**2 + math.log(2 * math.pi)) / 2
-        return z, self.warp.log_slope(values) - nats - np.log(std)
+        return z, self.transform.log_slope(values) - nats - np.log(std)
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         return self.head(features).astype(float)
@@ -63,14 +63,18 @@ class Regressor:
                 "interval": interval,
             }
 
-    def to_bundle(self) -> Bundle:
+    def to_bundle(self) -> State:
         head = self.head.to_bundle()
-        facts = {"task": "regress", "classes": [], "warp": asdict(self.warp), "calibration": asdict(self.spread)}
+        facts = {"task": "regress", "classes": [], "warp": asdict(self.transform), "calibration": asdict(self.spread)}
         facts |= {name: getattr(self, name) for name in ("is_laplace", "usual", "never_negative")}
-        return Bundle(facts | head.description, head.arrays | {"seen": self.seen})
+        return State(facts | head.description, head.arrays | {"seen": self.seen})
 
     @classmethod
-    def from_bundle(cls, bundle: Bundle) -> "Regressor":
-        facts = bundle.description
-        parts = EnsembleHead.from_bundle(bundle), Warp(**facts["warp"]), Spread(**facts["calibration"])
-        return cls(*parts, facts["is_laplace"], facts["usual"], facts["never_negative"], bundle.arrays["seen"])
+    def from_bundle(cls, state: State) -> "Regressor":
+        facts = state.description
+        parts = (
+            EnsembleHead.from_bundle(state),
+            TargetTransform(**facts["warp"]),
+            VarianceCalibration(**facts["calibration"]),
+        )
+        return cls(*parts, facts["is_laplace"], facts["usual"], facts["never_negative"], state.arrays["seen"])

@@ -11,7 +11,7 @@ import numpy as np
 from myna.data.dataset import Example
 from myna.tasks.findings import Sight, Verdict
 from myna.tasks.trained import Score
-from myna.trust.calibration import calibration_error, deferral, reliability
+from myna.uncertainty.calibration import calibration_error, deferral, reliability
 
 _SHRUNK_SIDE = 320
 

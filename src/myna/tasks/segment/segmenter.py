@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from myna import losses
+from myna.data.annotations.masks import IGNORED, MaskScheme, read_mask
 from myna.data.dataset import Dataset, Example
-from myna.data.masks import IGNORED, MaskScheme, read_mask
-from myna.models.views import View, ViewEmbedder
+from myna.features.patches import View, ViewEmbedder
 from myna.tasks.dense.task import Compared, DenseModel, Outputs
 from myna.tasks.findings import Sight, Verdict
 from myna.tasks.segment import metrics
 from myna.tasks.segment.metrics import Comparison
-from myna.trust.calibration import fit_temperature, without_noise
+from myna.uncertainty.calibration import fit_temperature, without_noise
 
 CLOSER = 1.2
 STRIP = 1 << 22  # Logits in memory at once.

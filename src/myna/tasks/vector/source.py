@@ -7,17 +7,17 @@ import numpy as np
 
 from myna.console import silenced
 from myna.data.dataset import Dataset
-from myna.data.images import Preprocessing
+from myna.data.images.decode import Preprocessing
 from myna.errors import InputError
-from myna.models.backbone import Backbone
-from myna.models.encoder import Encoder
-from myna.models.expansion import Expansion
-from myna.models.features import embed
-from myna.models.spool import Spool
-from myna.tasks.job import Job
-from myna.tasks.vector import network
-from myna.tasks.vector.perceptrons import fit_perceptrons
-from myna.tasks.vector.question import Fit, Question
+from myna.features.backbones.backbone import Backbone
+from myna.features.backbones.encoder import Encoder
+from myna.features.disk_store import DiskStore
+from myna.features.image import embed
+from myna.features.tabular import Expansion
+from myna.learners import finetune as network
+from myna.learners.base import Fit, Question
+from myna.learners.mlp import fit_perceptrons
+from myna.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,17 @@ class Source:
         assert self.features is not None
         return self.features[self.rows(scored=False)] if self.dataset.scored_split else self.features
 
-    def fit(self, question: Question, job: Job) -> Fit:
+    def fit(self, question: Question, trainer: Trainer) -> Fit:
         if self.features is None:
-            return self._on_photos(lambda photos: network.fit_from_scratch(photos, question, job))
+            return self._on_photos(lambda photos: network.fit_from_scratch(photos, question, trainer))
         features = self.learning_features()
         expansion = None if self.backbone else Expansion.fit(self.dataset.columns, features)
         if expansion and not expansion(features[:1]).size:
             raise InputError(f"No value of a feature occurs twice in the training rows of {self.dataset.root}.")
-        return fit_perceptrons(features, self.backbone, expansion, question, job.frozen_stage())
+        return fit_perceptrons(features, self.backbone, expansion, question, trainer.frozen_stage())
 
-    def finetune(self, frozen: Fit, question: Question, job: Job) -> Fit:
-        return self._on_photos(lambda photos: network.finetune(frozen, photos, question, job))
+    def finetune(self, frozen: Fit, question: Question, trainer: Trainer) -> Fit:
+        return self._on_photos(lambda photos: network.finetune(frozen, photos, question, trainer))
 
     def features_under(self, fit: Fit, rows: np.ndarray, device: str) -> np.ndarray:
         """Some examples' features, as the fitted model sees them."""
@@ -65,5 +65,5 @@ class Source:
 
     def _on_photos(self, work: Callable[[network.Photos], Fit]) -> Fit:
         assert self.preprocessing
-        with Spool() as spool:
-            return work(network.Photos(self.dataset.learning(), self.preprocessing, spool))
+        with DiskStore() as store:
+            return work(network.Photos(self.dataset.learning(), self.preprocessing, store))

@@ -1,0 +1,1 @@
+"""Boxes, outlines and masks, whatever format they came in."""

@@ -1,0 +1,1 @@
+"""A reader for each layout of files. Each gives a `Dataset`."""

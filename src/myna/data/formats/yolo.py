@@ -1,0 +1,110 @@
+"""The reader for YOLO: one text file for each photo, with a row for each box or polygon."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from myna.data.annotations.shapes import SHARES, Drawing, Shape, bounds
+from myna.data.dataset import SPLIT_NAMES
+from myna.data.files import is_photo, read_lines
+from myna.data.formats.labelled import Found
+from myna.data.formats.mask_folders import without_masks
+from myna.data.formats.names import is_name_list, read_name_list
+from myna.data.formats.pairing import folders_of, pair, split_named
+from myna.data.formats.yolo_config import Config, find_config, read_config
+from myna.errors import InputError
+
+_ROW = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*[^\s,]+(?:[ \t,]+(?:[-+]?[\d.][\d.eE+-]*|nan)){4,}[ \t]*$", re.MULTILINE)
+_FARTHEST = 1.5  # A box may hang over the edge. A larger value is in pixels.
+
+
+def read_yolo(root: Path, files: list[Path], config_path: Path | None = None) -> Found | None:
+    """`config_path` is a data.yaml that the user named."""
+    texts = [path for path in files if path.suffix.lower() == ".txt" and not is_name_list(path) and path.is_file()]
+    photos = [path for path in files if is_photo(path)]
+    stems = {name.casefold() for path in photos for name in (path.stem, path.name)}
+    if not config_path and not any(_has_rows(path) for path in texts if path.stem.casefold() in stems or not photos):
+        return None
+    photos = without_masks(root, photos)
+    found = Found(root, "YOLO", few_are_background=True)
+    config_path = config_path or find_config(files)
+    config = read_config(config_path) if config_path else None
+    if config and config.splits:
+        photos = _listed_photos(found, config, photos)
+        texts += sorted({label for photo in photos if (label := _usual_label(photo))}.difference(texts))
+    texts = [path for path in texts if path.stem.casefold() not in SPLIT_NAMES or path.stem.casefold() in stems]
+    pairs = pair(root, photos, texts)
+    lists = {path.parent: dict(enumerate(read_name_list(path))) for path in files if not config and is_name_list(path)}
+    if not config and not lists:
+        found.notes.append("There is no data.yaml or classes.txt, so the classes go by their numbers.")
+    for photo in photos:
+        drawing = None
+        if label := pairs.get(photo):
+            names = config.names if config else _nearest(lists, label)
+            drawing = _read_file(label, names, bool(config and config.has_keypoints))
+        found.add(photo, config.splits.get(photo) if config else None, drawing)
+    found.skip(filter(_has_rows, sorted(set(texts).difference(pairs.values()))), "labels without a photo")
+    found.notes += config.notes if config else []
+    return found
+
+
+def _has_rows(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_ROW.search(file.read(4096).replace(b"\0", b"").replace(b"\r", b"\n")))
+
+
+def _listed_photos(found: Found, config: Config, photos: list[Path]) -> list[Path]:
+    """Those that data.yaml names, and those in the folder of a split that it forgets."""
+    listed = list(config.splits)
+    for photo in photos:
+        if photo not in config.splits:
+            if split_named(folders_of(found.root, photo)) in (None, *config.named_splits):
+                found.skip([photo], f"not in {config.path.name}")
+            else:
+                listed.append(photo)
+    return listed
+
+
+def _usual_label(photo: Path) -> Path | None:
+    """Where YOLO looks, which may be outside the folder of data.yaml."""
+    before, images, after = f"/{photo.as_posix()}".rpartition("/images/")
+    places = [Path(f"{before}/labels/{after}"[1:])] if images else []
+    return next(filter(os.path.isfile, (place.with_suffix(".txt") for place in [*places, photo])), None)
+
+
+def _nearest(lists: dict[Path, dict[int, str]], label: Path) -> dict[int, str] | None:
+    """Each split may list the classes in its own order."""
+    return next((lists[folder] for folder in label.parents if folder in lists), next(iter(lists.values()), None))
+
+
+def _read_file(path: Path, names: dict[int, str] | None, has_keypoints: bool) -> Drawing:
+    rows = {number: line for number, line in read_lines(path).items() if not line.startswith("#")}
+    shapes = (_shape(f"{path}, line {number}", line, names, has_keypoints) for number, line in rows.items())
+    return Drawing(path, tuple(shapes), SHARES)
+
+
+def _shape(place: str, line: str, names: dict[int, str] | None, has_keypoints: bool) -> Shape:
+    try:
+        number, *values = map(float, line.split())
+    except ValueError:
+        raise InputError(f"{place}: '{line[:60]}' is not numbers with spaces between and decimal points.") from None
+    if has_keypoints or len(values) == 5:  # A fifth value is a confidence or a track.
+        values = values[:4]
+    if len(values) < 4 or len(values) % 2:
+        raise InputError(f"{place}: a row is a class and then x y width height, or the x y pairs of a polygon.")
+    if not number.is_integer() or number < 0 or (names is not None and int(number) not in names):
+        known = f" The data set names {len(names)}, counted from 0." if names else ""
+        raise InputError(f"{place}: there is no class {number:g}.{known}")
+    if far := [value for value in values if not abs(value) <= _FARTHEST]:
+        raise InputError(
+            f"{place}: {far[0]:g} is not a share of the photo, from 0 to 1. "
+            "If these are pixels, divide them by the photo's width and height."
+        )
+    label = str(int(number)) if names is None else names[int(number)]
+    if len(values) > 4:
+        points = np.array(values).reshape(-1, 2)
+        return Shape(label, bounds(points), polygons=(points,))
+    x, y, width, height = values
+    return Shape(label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))

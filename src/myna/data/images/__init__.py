@@ -1,0 +1,1 @@
+"""Photos: opening, decoding and comparing them."""

@@ -1,0 +1,1 @@
+"""Tables: reading their cells, and the numbers, dates and targets in them."""

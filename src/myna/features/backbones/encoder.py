@@ -1,0 +1,93 @@
+"""Running a backbone: on which device, in which precision and by which engine."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from myna.data.images.scan import in_threads
+from myna.errors import InputError
+from myna.features.backbones.backbone import PATCH_CNN, SMALL_CNN, Backbone
+
+
+def choose_device(name: str) -> str:
+    """`auto` is a GPU if there is one. Any other name is checked."""
+    if name == "cpu":
+        return name
+    import torch
+
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return gpu.type if gpu else "cpu"
+    devices = [gpu.type, *(f"{gpu.type}:{i}" for i in range(torch.accelerator.device_count()))] if gpu else []
+    if name not in devices:
+        raise InputError(f"--device '{name}' is not available. Here there is: {', '.join(['auto', 'cpu', *devices])}.")
+    return name
+
+
+def choose_precision(backbone: Backbone, device: str) -> str:
+    has_graph = device == "cpu" and backbone.spec.graph is not None
+    if forced := os.environ.get("MYNA_PRECISION"):
+        choices = ["float32", "bfloat16", *(["int8"] if has_graph else [])]
+        if forced not in choices:
+            raise InputError(f"MYNA_PRECISION is '{forced}'. This backbone runs on {device} in {', '.join(choices)}.")
+        return forced
+    if has_graph:
+        return "int8"
+    return (
+        "bfloat16" if backbone.spec.architecture not in (SMALL_CNN, PATCH_CNN) and has_bfloat16(device) else "float32"
+    )
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether it is native: emulated, it is slower than float32."""
+    import torch
+
+    if device.startswith("cuda"):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class Encoder:
+    """A backbone ready to turn N × H × W × 3 bytes into N rows of float32 features."""
+
+    def __init__(self, backbone: Backbone, device: str) -> None:
+        self.backbone, self.device = backbone, device
+        self.precision = choose_precision(backbone, device)
+        self.batch_size = 1 if self.precision == "int8" else 16
+        self._building = threading.Lock()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """The features of photos that are already in memory."""
+        batches = [pixels[start : start + self.batch_size] for start in range(0, len(pixels), self.batch_size)]
+        return np.concatenate(list(in_threads(self.engine(), batches)))
+
+    def engine(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Safe to call from several threads. It is built on first use, since a warm cache never needs it."""
+        with self._building:
+            return self._engine
+
+    @cached_property
+    def _engine(self) -> Callable[[np.ndarray], np.ndarray]:
+        spec = self.backbone.spec
+        if self.precision == "int8" and spec.graph:
+            from myna.features.backbones.vit_graph import VitGraph
+
+            return VitGraph(self.backbone, spec.graph)
+
+        import torch
+
+        from myna.features.backbones.networks import normalise, to_network
+
+        dtype = getattr(torch, self.precision)
+        network = to_network(self.backbone).to(self.device, dtype)
+        turn = threading.Lock()  # torch spreads one batch over all the cores by itself.
+
+        def run(pixels: np.ndarray) -> np.ndarray:
+            with turn, torch.inference_mode():
+                photos = normalise(torch.tensor(pixels, device=self.device), spec)
+                return network(photos.to(dtype)).float().flatten(1).cpu().numpy()
+
+        return run

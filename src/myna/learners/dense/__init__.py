@@ -1,0 +1,1 @@
+"""Dense prediction: a head on a grid of features, trained on crops."""

@@ -1,0 +1,1 @@
+"""Files: the run folder, its formats, and predictions on disk."""

@@ -1,0 +1,149 @@
+"""The run folder: checking where it goes, writing it whole or not at all, and reading it back."""
+
+import json
+import secrets
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from myna.data.files import CHECKPOINT, is_clutter
+from myna.errors import InputError
+from myna.features.backbones.backbone import Backbone
+from myna.state import State
+from myna.training.checkpoint_file import has_progress, read_checkpoint
+
+FORMAT, FORMAT_VERSION = "myna-run", 2  # A run of format 1 is also one of format 2.
+RESULT_FILES = ("report.html", "suspects.csv", "duplicates.csv", "skipped.csv", "repaired.csv")
+_FILES = ("model.safetensors", "metrics.json", *RESULT_FILES, "model.json")
+_STAGING = ".myna-partial-"
+
+
+@dataclass(frozen=True)
+class Run:
+    backbone: Backbone | None  # A model of a table has none.
+    task: State  # All that the task learned on top of the backbone.
+    metrics: dict[str, Any]
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads((folder / "model.json").read_bytes())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, RecursionError):
+        return None
+    return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
+
+
+def check_destination(out: Path, overwrite: bool, resume: bool = False) -> State | None:
+    """Fail now if the run could not be written later. With `resume`, return the checkpoint, if there is one."""
+    checkpoint = (
+        read_checkpoint(out) if out.is_dir() and not (overwrite and not resume and read_manifest(out)) else None
+    )
+    if checkpoint and has_progress(checkpoint) and not (overwrite or resume):
+        raise InputError(f"{out} holds an unfinished run. Go on with --resume, or start again with --overwrite.")
+    if read_manifest(out):
+        if not (overwrite or resume):
+            raise InputError(f"{out} already holds a run. Choose another --out, or replace it with --overwrite.")
+    elif not checkpoint and out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
+        damaged = ", or one whose model.json is damaged" * (out / "model.json").exists()
+        raise InputError(f"{out} holds files that are not a Myna run{damaged}. Choose a new or empty folder for --out.")
+    if folders := [name for name in _FILES if (out / name).is_dir()]:
+        raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists() or path.is_symlink())
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write the run to {out}: {nearest} is not a folder.")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Cannot write the run to {out}: {error.strerror}.") from None
+    return checkpoint if resume else None
+
+
+def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
+    """Into the folder that holds this run's checkpoint, which vouches for the folder until the last file is in."""
+    staging = out / f"{_STAGING}{secrets.token_hex(8)}"
+    try:
+        staging.mkdir(parents=True)
+        _write_files(staging, run, results)
+        _replace_files(staging, out)
+        for leftover in out.glob(f"{_STAGING}*"):  # Of a run that was killed just here.
+            shutil.rmtree(leftover, ignore_errors=True)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"Cannot write the run to {out}: {getattr(error, 'strerror', None) or error}.") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _write_files(folder: Path, run: Run, results: dict[str, bytes]) -> None:
+    parts = {"backbone": run.backbone.state if run.backbone else State({}, {}), "task": run.task}
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        **run.task.description,
+        "backbone": parts["backbone"].description,
+        "fingerprints": {name: part.fingerprint for name, part in parts.items()},
+    }
+    for name, content in (("model.json", manifest), ("metrics.json", run.metrics)):
+        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        (folder / name).write_bytes(text.encode(errors="backslashreplace"))
+    for name, data in results.items():
+        (folder / name).write_bytes(data)
+    arrays = {f"{prefix}/{name}": array for prefix, part in parts.items() for name, array in part.arrays.items()}
+    save_file(arrays, folder / "model.safetensors")
+    shutil.copymode(folder / "model.json", folder / "model.safetensors")  # safetensors ignores the umask.
+
+
+def _replace_files(staging: Path, out: Path) -> None:
+    """Swap Myna's files and no others. The folder itself stays: it may be a mount, or hold the user's notes."""
+    try:
+        for name in _FILES:
+            if (out / name).exists():
+                (out / name).replace(staging / f"old-{name}")
+            (staging / name).replace(out / name)
+    except BaseException:
+        for name in _FILES:
+            if (staging / f"old-{name}").exists():
+                (staging / f"old-{name}").replace(out / name)
+            elif not (staging / name).exists():
+                (out / name).unlink()
+        raise
+
+
+def read_run(folder: Path) -> Run:
+    if not (folder / "model.json").is_file():
+        if (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder} is unfinished. Run its myna train command again with --resume.")
+        raise InputError(
+            f"{folder} is not a run: " + ("it has no model.json." if folder.is_dir() else "no such folder.")
+        )
+    if not (manifest := read_manifest(folder)):
+        raise InputError(f"{folder / 'model.json'} is damaged, or was not written by Myna.")
+    version = manifest.pop("format_version", None)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has run format {version}, and this Myna reads up to {FORMAT_VERSION}. Upgrade Myna."
+        )
+    try:
+        arrays = load_file(folder / "model.safetensors")
+    except (OSError, SafetensorError, TypeError):
+        raise InputError(f"{folder / 'model.safetensors'} is missing or damaged.") from None
+    try:
+        metrics = json.loads((folder / "metrics.json").read_bytes())
+    except FileNotFoundError:  # Predicting does not need it.
+        metrics = {}
+    except ValueError:
+        raise InputError(f"{folder / 'metrics.json'} is damaged.") from None
+    if not isinstance(metrics, dict):
+        raise InputError(f"{folder / 'metrics.json'} is damaged.")
+
+    del manifest["format"]
+    fingerprints = manifest.pop("fingerprints", None)
+    backbone = State(manifest.pop("backbone", {}), State({}, arrays).part("backbone/"))
+    task = State(manifest, State({}, arrays).part("task/"))
+    if version not in (1, 2) or fingerprints != {"backbone": backbone.fingerprint, "task": task.fingerprint}:
+        raise InputError(f"{folder} is damaged: model.json or model.safetensors has changed since it was written.")
+    return Run(Backbone(backbone) if backbone.description else None, task, metrics)

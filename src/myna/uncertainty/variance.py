@@ -1,0 +1,72 @@
+"""Error bars for numbers: two calibrated variances from an ensemble's outputs, and conformal intervals.
+
+Outputs are rows × members × (mean, log-variance). What prediction needs works on arrays and on tensors alike.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from myna.uncertainty.calibration import Array
+
+COVERAGE = 0.9
+FEWEST_EXAMPLES = 9  # Below this, no finite interval keeps the promise.
+_WILDEST = 50  # A squared error, in variances, past which the label is more likely wrong than the model.
+_MOST_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class VarianceCalibration:
+    alike: int  # How many members learned from the same rows. They are spread evenly among the others.
+    scale: float = 1.0  # The aleatoric variance is scale × (the members' own) ^ power.
+    power: float = 0.0
+    inflation: float = 1.0  # The epistemic variance is this times the variance of the members' means.
+    radius: float = 1.645  # Of the interval, in standard deviations.
+
+    def moments(self, outputs: Array) -> tuple[Array, Array, Array]:
+        """The mean, the aleatoric variance and the epistemic variance."""
+        mean, log_variance, disagreement = _pool(outputs, self.alike)
+        return mean, self.scale * math.e ** (self.power * log_variance), self.inflation * disagreement
+
+
+def _pool(outputs: Array, alike: int) -> tuple[Array, Array, Array]:
+    # Calibration sees only members that learned the same rows, so prediction measures their disagreement likewise.
+    means = outputs[:, :, 0].reshape(outputs.shape[0], alike, -1)
+    disagreement = ((means - means.mean(1)[:, None]) ** 2).sum(1).mean(1) / (alike - 1 + 1e-9)
+    return outputs[:, :, 0].mean(1), outputs[:, :, 1].mean(1).clip(-20, 10), disagreement
+
+
+def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tuple[VarianceCalibration, float]:
+    """The variances under which held-out targets are least surprising, and that surprise in nats.
+
+    A network fits its training rows better than new ones, so its own variances are too small and too varied. Without
+    `learned` ones, the noise is taken to be the same everywhere.
+    """
+    rows, alike = np.random.default_rng(0).permutation(len(targets))[:_MOST_ROWS], outputs.shape[1]
+    mean, log_variance, disagreement = _pool(outputs[rows].astype(float), alike)
+    errors, best = (targets[rows] - mean) ** 2 + 1e-12, (math.inf, VarianceCalibration(alike))
+    for power in (0, 0.4, 0.7, 1, 1.2) if learned else (0,):
+        own = np.exp(power * log_variance)
+        ratios = errors / own
+        scales = ratios.clip(max=_WILDEST * np.quantile(ratios, 0.9)).mean() * 0.82 ** np.arange(12)
+        for inflation in (1, 2):
+            variances = scales[:, None] * own + inflation * disagreement
+            squares = errors / variances
+            nats = (
+                np.log(2 * math.pi * variances)
+                + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST) / 100))
+            ).mean(1) / 2
+            if nats.min() < best[0]:
+                best = float(nats.min()), VarianceCalibration(alike, float(scales[nats.argmin()]), power, inflation)
+    return best[1], best[0]
+
+
+def fit_spread(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> VarianceCalibration:
+    if not len(targets):
+        return VarianceCalibration(outputs.shape[1])
+    spread = fit_variances(outputs, targets, learned)[0]
+    mean, aleatoric, epistemic = spread.moments(outputs.astype(float))
+    scores = np.sort(np.abs(targets - mean) / np.sqrt(aleatoric + epistemic))
+    rank = math.ceil((len(scores) + 1) * COVERAGE)
+    return replace(spread, radius=float(scores[rank - 1] if rank <= len(scores) else max(scores[-1], 2.5)))
