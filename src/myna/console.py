@@ -1,61 +1,45 @@
-"""Messages and progress bars. Both go to standard error, so that standard output holds only results."""
+"""Showing messages and progress bars. Both go to standard error, so that standard output holds only results."""
 
+import logging
 import sys
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_quiet = ContextVar("quiet", default=False)
-_REORDERING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+from myna.messages import Advance, logger, progress_bar, setting
+from myna.text import printable
+
+_shown = ContextVar("shown", default=False)
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey rather than show."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") or unicodedata.bidirectional(c) in _REORDERING else c
-        for c in text
-    )
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if _shown.get():  # In one write, since ranks share a terminal.
+            print(printable(record.getMessage()) + "\n", end="", file=sys.stderr, flush=True)
 
 
-def count(number: int, noun: str) -> str:
-    """`1 photo`, `1,200 photos`, `2 classes`."""
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
-
-
-def some(names: Iterable[str], limit: int = 5) -> str:
-    """The first few names, and how many more there are."""
-    names = list(names)
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+logger.addHandler(_Printer())
+logger.setLevel(logging.INFO)
+logger.propagate = False  # Or an application's root handler would print each line again, and ignore `quiet`.
 
 
 @contextmanager
-def silenced(quiet: bool) -> Iterator[None]:
-    token = _quiet.set(quiet)
-    try:
+def reporting(quiet: bool = False) -> Iterator[None]:
+    """Print what this thread logs, unless `quiet`. Only a terminal gets progress bars."""
+    with setting(_shown, not quiet), setting(progress_bar, None if quiet or not sys.stderr.isatty() else _bar):
         yield
-    finally:
-        _quiet.reset(token)
-
-
-def log(message: str) -> None:
-    if not _quiet.get():
-        print(printable(message) + "\n", end="", file=sys.stderr, flush=True)  # One write: ranks share a terminal.
 
 
 @contextmanager
-def progress(description: str | None, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar. Logs, and work without a description, get no bar."""
-    if description is None or total < 2 or _quiet.get() or not sys.stderr.isatty():
-        yield lambda _: None
-        return
+def _bar(description: str, total: int) -> Iterator[Advance]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     columns = (description, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    with Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
+    # Redirecting swaps sys.stderr for the whole process, which bars in two threads would leave swapped.
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False, redirect_stderr=False
+    ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)

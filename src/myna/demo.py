@@ -8,7 +8,7 @@ from PIL import Image
 
 from myna.api.model import Model
 from myna.api.train import train
-from myna.console import log
+from myna.messages import log
 from myna.runs.folder import check_destination
 
 FLIPPED = 20

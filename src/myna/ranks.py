@@ -5,12 +5,13 @@ All ranks run the same code on the same data. They share out the dear part of ea
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from myna.errors import InputError
+from myna.messages import option, setting
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,20 +39,9 @@ def is_spare() -> bool:
     return _is_in_job() and os.environ["RANK"] != "0"
 
 
-@contextmanager
-def _placed(rank: int, size: int) -> Iterator[None]:
-    token = _place.set((rank, size))
-    try:
-        yield
-    finally:
-        _place.reset(token)
-
-
-@contextmanager
-def alone() -> Iterator[None]:
+def alone() -> AbstractContextManager[None]:
     """For work so small that each rank does all of it."""
-    with _placed(0, 1):
-        yield
+    return setting(_place, (0, 1))
 
 
 @contextmanager
@@ -65,14 +55,14 @@ def joined(device: str) -> Iterator[str]:
 
     if device in ("auto", "cuda") and torch.cuda.is_available():
         if (local := int(os.environ.get("LOCAL_RANK", 0))) >= torch.cuda.device_count():
-            raise InputError("There are more processes than GPUs. Lower --nproc-per-node, or pass --device cpu.")
+            raise InputError(f"There are more processes than GPUs. Start fewer, or pass {option('device', 'cpu')}.")
         device = f"cuda:{local}"
     if on_gpu := device.startswith("cuda"):
         torch.cuda.set_device(device)
     if own := not distributed.is_initialized():
         _call("init_process_group", "cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
     try:
-        with _placed(distributed.get_rank(), distributed.get_world_size()):
+        with setting(_place, (distributed.get_rank(), distributed.get_world_size())):
             yield device if on_gpu else "cpu"
     finally:
         if own:
@@ -87,7 +77,8 @@ def _call(name: str, *arguments: Any, **options: Any) -> None:
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise ConnectionError(
-            f"Another process of this job has stopped or is out of reach. Go on with --resume. The cause: {cause}"
+            f"Another process of this job has stopped or is out of reach. Go on with {option('resume', True)}. "
+            f"The cause: {cause}"
         ) from error
 
 

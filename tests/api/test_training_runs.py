@@ -118,7 +118,7 @@ def test_one_range_for_16_bit_photos_is_stored(tmp_path, train):
         for i in range(6):
             Image.fromarray(np.full((8, 8), level + i, np.uint16)).save(tmp_path / "data" / name / f"{i}.png")
     train(tmp_path / "data")
-    assert json.loads((tmp_path / "run" / "model.json").read_text())["preprocessing"]["deep_range"] == [1000, 3005]
+    assert json.loads((tmp_path / "run" / "model.json").read_text())["preprocessing"]["intensity_range"] == [1000, 3005]
     assert myna.load(tmp_path / "run").predict(tmp_path / "data" / "bright" / "0.png")[0]["label"] == "bright"
 
 

@@ -27,11 +27,11 @@ STORED = {
 }
 
 
-def round_trip(image, kind, deep_range=None, **options):
+def round_trip(image, kind, intensity_range=None, **options):
     file = io.BytesIO()
     with decoding():
         image.save(file, kind, **options)
-        return decode(file.getvalue(), Path("photo"), Preprocessing(64, deep_range=deep_range)).astype(int)
+        return decode(file.getvalue(), Path("photo"), Preprocessing(64, intensity_range=intensity_range)).astype(int)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -73,7 +73,7 @@ def test_the_centre_is_kept():
 
 @pytest.mark.parametrize(("kind", "dtype"), [("PNG", np.uint16), ("TIFF", np.uint16), ("TIFF", np.float32)])
 def test_deep_photos_are_scaled_not_clipped(kind, dtype):
-    assert (round_trip(Image.fromarray(np.full((8, 8), 1200, dtype)), kind, deep_range=(1000, 2000)) == 51).all()
+    assert (round_trip(Image.fromarray(np.full((8, 8), 1200, dtype)), kind, intensity_range=(1000, 2000)) == 51).all()
 
 
 def test_a_large_jpeg_is_decoded_small(monkeypatch):

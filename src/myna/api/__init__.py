@@ -1,1 +1,1 @@
-"""The few calls that wire the layers together. `myna.train` and `myna.load` are their public names."""
+"""The Python interface: `myna.train`, `myna.load`, `myna.audit` and the `Model` that users hold."""

@@ -1,127 +1,170 @@
 """Finding probably wrong labels, duplicates and leaks: in a data set, or in any model's predictions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 
-from myna.api.messages import say_contents, say_skipped
-from myna.api.model import PathLike
-from myna.api.preparing import backbone_for, fit_task, read_data, read_source
-from myna.api.results import result_files
-from myna.config import Config
-from myna.console import log, silenced
+from myna import pipeline
+from myna.api.arguments import ByClass, Data, Loss, PathLike, Values, configured, read
+from myna.config import DEFAULT_BACKBONE
+from myna.console import reporting
 from myna.data import exclusion
+from myna.data.columns import objects
 from myna.data.dataset import Dataset
-from myna.data.duplicates import twin_groups
-from myna.data.formats.probabilities import read_probabilities
-from myna.data.splits import families
-from myna.features.backbones.encoder import choose_device
+from myna.data.duplicates import Copies
+from myna.data.formats.probabilities import PredictedLabels, read_probabilities
+from myna.data.in_memory import is_path, listed
+from myna.data.splits import deal, linked_groups
+from myna.features.base import Features
+from myna.findings import Findings
+from myna.messages import log
+from myna.results import AuditItem, AuditResult, Metrics
 from myna.runs.folder import RESULT_FILES
 from myna.runs.output_files import OwnFolder
-from myna.tasks.classify.labels import label_indices
-from myna.tasks.classify.suspects import judge_labels
-from myna.tasks.findings import Sight, Verdict, ranked
-from myna.training.custom_loss import own_loss
+from myna.runs.result_files import audit_files
+from myna.tasks import task_for
+from myna.tasks.base import LabelIssues
+from myna.tasks.classify.task import class_issues
 from myna.uncertainty.label_noise import fit_noise
 
-if TYPE_CHECKING:
-    from myna.tasks.vector.source import Source
-    from myna.training.trainer import Trainer
-
+NOT_JUDGED = "not judged"
 _DEAR_FOLDS = 3
 _LEAST_PROBABILITY = 1e-30  # A file may round a probability to 0.
 
 
 def audit(
-    source: PathLike,
+    data: Data,
     out: PathLike | None = None,
     *,
+    labels: Values | None = None,
+    task: str | None = None,
+    target: str | None = None,
+    group: str | Values | None = None,
+    ignore_index: int | None = None,
+    unlabelled: str | None = None,
     exclude: PathLike | None = None,
+    class_weight: ByClass | None = None,
+    recall: ByClass | None = None,
+    trust_labels: bool = False,
+    backbone: PathLike = DEFAULT_BACKBONE,
+    size: int | None = None,
+    finetune: bool = False,
+    loss: Loss | None = None,
+    optimizer: str | None = None,
+    hidden: str | int | Sequence[int] | None = None,
+    activation: str | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    lr: float | None = None,
+    seed: int = 0,
     device: str = "auto",
     thumbnails: bool = True,
     quiet: bool = False,
-    **options: Any,
-) -> dict[str, Any]:
-    """Rank every example by how much its label surprises a model that has not seen it, as `myna audit --json` does.
+) -> AuditResult:
+    """Rank every example by how much its label surprises a model that has not seen it.
 
-    `options` are those of `myna.train`. `out` gets suspects.csv, duplicates.csv and report.html.
+    Parameters
+    ----------
+    data
+        What `myna.train` takes; or another model's predictions, as a table with `label` and a column of probabilities
+        for each class.
+    out
+        A folder for suspects.csv, duplicates.csv and report.html.
+    labels, task, target, ...
+        As for `myna.train`.
+
+    Returns
+    -------
+    AuditResult
+        `items`, the most surprising first; and groups of `duplicates`, `conflicts` and `leaks`.
+
+    Examples
+    --------
+    >>> import myna
+    >>> table = {"label": ["cat", "dog", "cat"], "cat": [0.9, 0.2, 0.001], "dog": [0.1, 0.8, 0.999]}
+    >>> worst = myna.audit(table, quiet=True)["items"][0]
+    >>> worst["input"], worst["suggested"]
+    (2, 'dog')
     """
-    settings, path, excluded = Config.of(options), Path(source), None if exclude is None else Path(exclude)
-    sights: dict[str, Sight] = {}
-    score = deep_range = None
-    with silenced(quiet):
-        if not settings.target and (predictions := read_probabilities(path)):
-            dataset = exclusion.exclude(predictions[0], excluded) if excluded else predictions[0]
-            say_contents(dataset)
-            folder = None if out is None else OwnFolder(Path(out), RESULT_FILES, [path])
-            verdicts, classes = _judge_predictions(dataset, predictions[1]), dataset.classes
+    config, score = configured(locals()), None
+    data = data if is_path(data) else listed(data)
+
+    def destination() -> OwnFolder | None:
+        return None if out is None else OwnFolder(Path(out), RESULT_FILES, [Path(data)] if is_path(data) else [])
+
+    with reporting(quiet):
+        if not target and labels is None and (dataset := read_probabilities(data)) is not None:
+            dataset = dataset if exclude is None else exclusion.exclude(dataset, Path(exclude))
+            dataset.log_contents()
+            folder, findings = destination(), _audit_predictions(dataset)
         else:
-            dataset, found, settings = read_data(path, settings, excluded)
-            folder = None if out is None else OwnFolder(Path(out), RESULT_FILES, [path])
-
-            from myna.training.trainer import Trainer
-
-            trainer = Trainer(settings, choose_device(device), own_loss=own_loss(settings))
-            inputs = read_source(dataset, found, backbone_for(settings), settings, trainer.device)
-            dataset, deep_range = inputs.dataset, inputs.deep_range
-            if inputs.features is None or settings.finetune:
-                verdicts, sights, classes = _judge_in_folds(inputs, trainer)
+            setup = pipeline.prepare(read(data, config, labels, group, exclude), config, device)
+            folder, (setup, features, copies) = destination(), pipeline.featurize(setup)
+            if setup.task.trains_on_pixels(setup.config, setup.dataset):
+                findings = _audit_in_folds(setup, features, copies)
             else:
-                trained = fit_task(inputs, trainer)
-                verdicts, classes = trained.verdicts, trained.task.description["classes"]
-                score = trained.summary(dataset)
-        verdicts = _with_the_rest(verdicts, dataset)
-        say_skipped(dataset)
-        if folder:
-            metrics = score or {"task": dataset.task, "unit": dataset.unit, "split": None}
-            files = result_files(dataset, metrics, verdicts, sights, classes, thumbnails, deep_range, audit=True)
-            for name, content in files.items():
-                with folder.writing(name) as file:
-                    file.write_bytes(content)
-    groups = twin_groups(dataset)
+                result = pipeline.train(setup, features, copies)
+                findings, score = replace(result.findings, dataset=setup.dataset), result.metrics
+        findings = _with_the_rest(findings)
+        findings.dataset.log_skipped()
+        for name, content in audit_files(findings, score, thumbnails).items() if folder else ():
+            with cast(OwnFolder, folder).writing(name) as file:
+                file.write_bytes(content)
+    return _as_result(findings, cast(Metrics | None, score))
+
+
+def _audit_predictions(dataset: Dataset) -> Findings:
+    targets = dataset.targets
+    assert isinstance(targets, PredictedLabels)
+    log_p, labels = (
+        np.log(targets.probabilities.clip(min=_LEAST_PROBABILITY)),
+        targets.indices(targets.predicted_classes),
+    )
+    issues = class_issues(targets.predicted_classes, labels, log_p, fit_noise(log_p, labels), log_p)
+    return Findings.ranked(task_for(targets), dataset, [], [(np.arange(len(dataset)), issues)])
+
+
+def _audit_in_folds(setup: pipeline.Setup, features: Features, copies: list[Copies]) -> Findings:
+    """Such a learner holds out only a few examples. So train once for each fold, with that fold as the test split."""
+    dataset, parts = setup.dataset, []
+    strata = np.unique(dataset.targets.answers, return_inverse=True)[1]
+    folds = deal(linked_groups(dataset), _DEAR_FOLDS, strata, setup.config.seed)
+    for fold in np.unique(folds).tolist() if np.ptp(folds) else ():
+        log(f"Fold {fold + 1} of {_DEAR_FOLDS}:")
+        dealt = replace(dataset, splits=objects(["train", "test"])[(folds == fold).astype(int)])
+        setup.task.configure(setup.config, dealt.learning())
+        found = pipeline.train(replace(setup, dataset=dealt), features, copies).findings
+        tested = folds[found.rows] == fold
+        parts.append((found.rows[tested], found.issues[tested]))
+    return Findings.ranked(setup.task, dataset, copies, parts)
+
+
+def _with_the_rest(findings: Findings) -> Findings:
+    """No model can check the only example of a class, say. It still gets its place, at the end."""
+    rows = np.setdiff1d(np.arange(len(findings.dataset)), findings.rows, assume_unique=True)
+    answers, problem = findings.dataset.targets.answers[rows], objects([NOT_JUDGED]).repeat(len(rows))
+    rest = LabelIssues.of(answers, answers, np.zeros(len(rows)), np.zeros(len(rows), bool), problem=problem)
+    return replace(findings, rows=np.r_[findings.rows, rows], issues=LabelIssues.concat([findings.issues, rest]))
+
+
+def _as_result(findings: Findings, score: Metrics | None) -> AuditResult:
+    dataset, issues = findings.dataset, findings.issues
+    columns = {"input": dataset.ids[findings.rows], "split": dataset.splits[findings.rows]}
+    columns |= {key: getattr(issues, key) for key in ("label", "suggested", "surprise_bits", "flagged")}
+    items: list[Any] = [
+        dict(zip(columns, row, strict=True)) for row in zip(*(c.tolist() for c in columns.values()), strict=True)
+    ]
+    for place in np.flatnonzero(issues.problem != "").tolist():
+        items[place] |= {"problem": issues.problem[place], "xyxy": issues.box[place] and list(issues.box[place])}
     return {
-        "task": dataset.task,
+        "task": findings.task.name,
         "unit": dataset.unit,
-        "items": [verdict.as_json() for verdict in verdicts],
-        "duplicates": [[example.key for example in group] for group in groups],
-        "conflicts": [[e.key for e in group] for group in groups if len({e.answer for e in group}) > 1],
-        "leaks": [[e.key for e in group] for group in groups if len({e.split for e in group}) > 1],
+        "items": cast(list[AuditItem], items),
+        "duplicates": [dataset.ids[copies.rows].tolist() for copies in findings.copies],
+        "conflicts": [dataset.ids[copies.rows].tolist() for copies in findings.copies if copies.conflict],
+        "leaks": [dataset.ids[copies.rows].tolist() for copies in findings.copies if copies.leak],
         "score": score,
     }
-
-
-def _judge_predictions(dataset: Dataset, probabilities: np.ndarray) -> list[Verdict]:
-    log_p = np.log(probabilities[[example.row for example in dataset.examples]].clip(min=_LEAST_PROBABILITY))
-    labels = label_indices(dataset, dataset.classes)
-    wrong = fit_noise(log_p, labels).suspects(log_p, labels)
-    return ranked(judge_labels(dataset.examples, dataset.classes, labels, log_p, wrong))
-
-
-def _judge_in_folds(source: "Source", trainer: "Trainer") -> tuple[list[Verdict], dict[str, Sight], list[str]]:
-    """Train once for each fold, with that fold as the test split."""
-    examples, rng = source.dataset.examples, np.random.default_rng(trainer.settings.seed)
-    _, firsts, family = np.unique(families(examples), return_index=True, return_inverse=True)
-    order = np.lexsort((rng.random(len(firsts)), [examples[row].label for row in firsts]))  # Dealt out class by class.
-    folds = np.argsort(order)[family] % _DEAR_FOLDS
-    sights: dict[str, Sight] = {}
-    originals, verdicts, classes = {example.name: example for example in examples}, [], []
-    for fold in np.unique(folds).tolist() if len(firsts) > 1 else ():
-        log(f"Fold {fold + 1} of {_DEAR_FOLDS}:")
-        dealt = tuple(replace(e, split="test" if k == fold else "train") for e, k in zip(examples, folds, strict=True))
-        trained = fit_task(replace(source, dataset=replace(source.dataset, examples=dealt)), trainer)
-        judged = {v.example.name: v for v in trained.verdicts if v.example.split == "test"}
-        verdicts += [replace(verdict, example=originals[name]) for name, verdict in judged.items()]
-        sights |= {name: sight for name, sight in trained.sights.items() if name in judged}
-        classes = trained.task.description["classes"]
-    return ranked(verdicts), sights, classes
-
-
-def _with_the_rest(verdicts: list[Verdict], dataset: Dataset) -> list[Verdict]:
-    """No model can judge the only example of a class, say. It still gets its place, at the end."""
-    if len(verdicts) == len(dataset.examples):
-        return verdicts
-    judged = {verdict.example.name for verdict in verdicts}
-    rest = (example for example in dataset.examples if example.name not in judged)
-    return verdicts + [Verdict(example, example.answer, example.answer, 0.0, False, "not judged") for example in rest]

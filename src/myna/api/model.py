@@ -1,129 +1,263 @@
-"""A trained model, as Python users hold it."""
+"""A trained model as Python users hold it: the fitted model, with the reading and writing around it."""
 
-import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from myna.api.messages import say_contents, say_notes, say_skipped
-from myna.console import silenced, some
-from myna.data.dataset import Column, Dataset
+import numpy as np
+
+from myna.api.arguments import Data, PathLike, Values
+from myna.console import reporting
+from myna.data.dataset import Dataset, ReadOptions, log_repairs
 from myna.data.images.scan import scan
-from myna.data.read import read_dataset, read_inputs, read_rows
+from myna.data.in_memory import as_table, is_path, listed, photos_of
 from myna.errors import InputError
-from myna.features.backbones.encoder import choose_device
-from myna.runs.folder import Run
+from myna.features.backbones.encoder import prediction_device
+from myna.features.base import Features
+from myna.messages import log, option
+from myna.results import Metrics, Prediction, Scores
+from myna.runs.folder import read_run, save_run
+from myna.runs.format import Run, from_saved, to_saved
 from myna.runs.output_files import replacing
+from myna.runs.predictions import prediction_writer
+from myna.text import some
 
-PathLike = str | os.PathLike[str]
-Check = Callable[[Dataset], None]  # Raises if a photo that must be read has been skipped.
-FEW_PHOTOS = 32  # Fewer are done sooner than torch can look for a GPU, and are not worth a cache entry.
+_FEW_PHOTOS = 32  # Fewer are not worth a cache entry.
 
 
-class Model(ABC):
-    """What `myna.train` and `myna.load` return."""
+class Model:
+    """What `myna.train` and `myna.load` return. It can be pickled, and threads may share it."""
 
     def __init__(self, run: Run, device: str, quiet: bool) -> None:
-        self._run, self._quiet = run, quiet
-        self._device = device if device == "auto" else choose_device(device)
-        self._columns = tuple(Column(**column) for column in run.task.description.get("columns", ()))
+        self._run, self._model, self._device, self._quiet = run, run.model, device, quiet
 
     @property
     def task(self) -> str:
-        return self._run.task.description["task"]
+        """One of "classify", "regress", "detect" and "segment"."""
+        return self._model.task_name
 
     @property
     def classes(self) -> list[str]:
-        return list(self._run.task.description["classes"])
+        """In the order of the probabilities and of the confusion matrix. A regressor has none."""
+        return self._model.classes
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         """The scores from training, as in metrics.json."""
-        return self._run.metrics
+        return cast(Metrics, self._run.metrics)
 
-    def predict(
-        self, inputs: PathLike | Iterable[PathLike], out: PathLike | None = None, *, min_score: float | None = None
-    ) -> list[dict[str, Any]]:
-        """One dict for each photo or row, in order, with the keys of `myna predict --json`.
+    def predict(self, inputs: Data, out: PathLike | None = None, *, min_score: float | None = None) -> list[Prediction]:
+        """Answer for each photo or row, and say how sure each answer is. None depends on what else is in the call.
 
-        `out` is a CSV file for a classifier or a regressor, and a folder for boxes and masks. A segmenter needs it.
-        An unreadable photo in a folder is skipped with a message. One that was named is an error.
+        Parameters
+        ----------
+        inputs
+            One photo or a list: paths of files or folders, PIL images, H × W × 3 arrays of bytes, or encoded files as
+            `bytes`. For a model of a table: a CSV file, a pandas, Polars or Arrow table, a dict or a list of dicts.
+        out
+            A CSV file for classes and numbers, or a folder for the pictures of boxes and masks.
+        min_score
+            For a detector, leaves out less likely boxes. By default it is the cut that training chose.
+
+        Returns
+        -------
+        list of Prediction
+            A dict for each input, in order, with the keys of `myna predict --json`.
+
+        Raises
+        ------
+        InputError
+            If an input cannot be read. An unreadable photo inside a folder is skipped with a message.
+
+        Examples
+        --------
+        >>> [answer] = model.predict("new-photo.jpg")  # doctest: +SKIP
+        >>> answer["label"], answer["set"], answer["unfamiliar"]  # doctest: +SKIP
+        ('cat', ['cat'], False)
         """
-        if min_score is not None and self.task != "detect":
-            raise InputError(f"--min-score applies only to a detector, and this run's task is {self.task}.")
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise InputError(f"--min-score is {min_score}. It must be from 0 to 1.")
-        paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(path) for path in inputs]
-        if not paths:
+        model = self._model
+        model.task.check_options(min_score=min_score)
+        if min_score is not None:
+            if not 0 <= min_score <= 1:
+                raise InputError(f"{option('min_score')} is {min_score}. It must be from 0 to 1.")
+            model = replace(model, calibration=replace(model.calibration, min_score=min_score))
+        if not len(inputs := listed(inputs)):
             return []
-        named = set(map(str, paths))
+        with reporting(self._quiet):
+            dataset = self._read_inputs(inputs)
+            named = (
+                {str(Path(x) if is_path(x) else i) for i, x in enumerate(inputs)} if dataset.unit == "photo" else set()
+            )
+            _require(dataset, named)
+            write = None if out is None else prediction_writer(Path(out), model, dataset)
+            # Features for boxes and masks are megabytes, and would push the training photos' out of the cache.
+            dataset, features = self._transform(dataset, use_cache=not model.task.targets.dense)
+            _require(dataset, named)
+            predictions = []
+            if len(dataset):
+                answers = model.predict(features, draw=out is not None)
+                predictions = write(dataset, answers) if write else list(model.records(dataset, answers))
+            dataset.log_skipped()
+        return cast(list[Prediction], predictions)
 
-        def check(photos: Dataset) -> None:
-            for entry in photos.skipped:
-                if entry.name in named or not photos.examples:
-                    raise InputError(f"Cannot read {entry.name}: {entry.reason}.")
+    def evaluate(
+        self, data: Data, *, labels: Values | None = None, target: str | None = None, unlabelled: str | None = None
+    ) -> Scores:
+        """Score on the test split of labelled data; failing that, on its validation split, or on all of it.
 
-        with silenced(self._quiet):
-            given = read_rows(paths, self._columns) if self._columns else scan(read_inputs(paths))[0]
-            check(given)
-            say_notes(given)
-            given, predictions = self._predict(given, check, None if out is None else Path(out), min_score)
-            say_skipped(given)
-        return predictions
+        Parameters
+        ----------
+        data, labels, unlabelled
+            As for `myna.train`.
+        target
+            The column of labels, if it has another name than in training.
 
-    def evaluate(self, data: PathLike, *, target: str | None = None, unlabelled: str | None = None) -> dict[str, Any]:
-        """Score on the test split of labelled data; failing that, on its validation split, or on all of it."""
-        with silenced(self._quiet):
-            dataset = read_dataset(Path(data), target, unlabelled=unlabelled, **self._reading())
+        Returns
+        -------
+        Scores
+            A dict with the keys of `myna evaluate --json`.
+
+        Examples
+        --------
+        >>> model.evaluate("new-photos")["accuracy"]  # doctest: +SKIP
+        0.96
+        """
+        from myna.data.read import read_dataset
+
+        model, options = self._model, replace(self._read_options(), target=target, unlabelled=unlabelled)
+        with reporting(self._quiet):
+            dataset = read_dataset(data, options, labels)
             split = dataset.scored_split
-            dataset = dataset.only(split or "train")
-            dataset = dataset if self._columns else scan(dataset)[0]
-            say_contents(dataset)
-            dataset, result = self._evaluate(dataset)
-            say_skipped(dataset)
-        if result is None:
-            classes = f" of the model's classes: {some(self.classes)}" if self.classes else ""
-            raise InputError(f"{data} has no readable {dataset.unit}{classes}.")
-        return {
-            "task": self.task,
-            "unit": dataset.unit,
-            "split": split or "all",
-            **result,
-            "skipped": len(dataset.skipped),
-        }
+            dataset = scan(dataset[dataset.is_scored] if split else dataset)
+            dataset.log_contents()
+            if (classes := dataset.targets.classes) and set(classes).isdisjoint(self.classes):
+                raise InputError(
+                    f"The classes of {dataset.source} are {some(classes)}, but the model's are {some(self.classes)}."
+                )
+            dataset, known = model.scorable(dataset)
+            dataset, features = self._transform(dataset, use_cache=True)
+            dataset.log_skipped()
+            if not len(dataset):
+                raise InputError(f"{dataset.source} has no readable {dataset.unit} that the model can be scored on.")
+            scores = model.score(model.compare(dataset, features))
+        counts = {"of_unknown_class": int((~known).sum()), "skipped": len(dataset.skipped)}
+        return cast(Scores, {"task": self.task, "unit": dataset.unit, "split": split or "all", **scores, **counts})
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write the run folder, report included, for `myna.load` and the commands.
+
+        Parameters
+        ----------
+        path
+            A new or empty folder.
+        overwrite
+            Replace a run that is already there.
+
+        Returns
+        -------
+        Path
+            The folder.
+
+        Examples
+        --------
+        >>> model.save("runs/first")  # doctest: +SKIP
+        """
+        save_run(Path(path), self._run, overwrite)
+        return Path(path)
 
     def export(self, out: PathLike) -> Path:
-        """Write a model of photos as one ONNX file, and return its path. It replaces only an earlier export."""
-        path = Path(out)
-        if self._columns:
+        """Write a model of photos as one ONNX file, which needs neither Myna nor PyTorch.
+
+        Parameters
+        ----------
+        out
+            A file whose name ends in .onnx. Only an earlier export is replaced.
+
+        Returns
+        -------
+        Path
+            The file.
+
+        Examples
+        --------
+        >>> model.export("first.onnx")  # doctest: +SKIP
+        """
+        path, model = Path(out), self._model
+        if model.featurizer.unit != "photo":
             raise InputError("Only a model of photos can be exported, and this run's reads a table.")
         if path.suffix.lower() != ".onnx" or path.is_dir():
-            raise InputError(f"--out {path} must be a file whose name ends in .onnx.")
+            raise InputError(f"{option('out', str(path))} must be a file whose name ends in .onnx.")
 
         from myna.export.file import is_exported, to_onnx
 
         if path.exists() and not is_exported(path):
-            raise InputError(f"{path} exists and was not exported by Myna. Choose another --out.")
+            raise InputError(f"{path} exists and was not exported by Myna. Choose another {option('out')}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
-            partial.write_bytes(to_onnx(self._run))
+            partial.write_bytes(to_onnx(model))
         return path
 
-    def _reading(self) -> dict[str, Any]:
-        """How to read labels the way that training read them."""
-        target = self._run.task.description["settings"]["target"]
-        return {
-            "task": self.task,
-            "usual_target": target,
-            "columns": self._columns or None,
-            "photos": not self._columns,
-        }
+    def __repr__(self) -> str:
+        classes = f" of {some(self.classes)}" if self.classes else ""
+        return f"<myna.Model: a {self._model.task.noun}{classes}, for {self._model.featurizer.unit}s>"
 
-    @abstractmethod
-    def _predict(
-        self, photos: Dataset, check: Check, out: Path | None, min_score: float | None
-    ) -> tuple[Dataset, list[dict[str, Any]]]: ...
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the engines and the device, which belong to this process."""
+        return _unpickle, (to_saved(self._run), self._run.metrics, self._run.files, self._device == "cpu", self._quiet)
 
-    @abstractmethod
-    def _evaluate(self, dataset: Dataset) -> tuple[Dataset, dict[str, Any] | None]: ...
+    def _read_options(self) -> ReadOptions:
+        model, featurizer = self._model, self._model.featurizer
+        return ReadOptions(
+            model.task.targets, label_format=model.label_format, unit=featurizer.unit, columns=featurizer.column_names
+        )
+
+    def _read_inputs(self, inputs: Any) -> Dataset:
+        if self._model.featurizer.unit == "row":
+            from myna.data.read import read_rows
+
+            return read_rows(inputs, self._read_options())
+        if as_table(inputs) is not None and not isinstance(inputs, np.ndarray):
+            raise InputError("The model reads photos, and this is a table.")
+        return scan(photos_of([inputs] if isinstance(inputs, np.ndarray) else inputs, with_folders=True))
+
+    def _transform(self, dataset: Dataset, use_cache: bool) -> tuple[Dataset, Features]:
+        use_cache &= len(dataset) >= _FEW_PHOTOS
+        read, features = self._model.featurizer.transform(dataset, self._device, use_cache)
+        log_repairs(read.repairs[len(dataset.repairs) :])
+        for remark in features.remarks():
+            log(remark)
+        return read, features
+
+
+def _require(dataset: Dataset, named: set[str]) -> None:
+    """A photo that the caller named must not be skipped, nor may all of them."""
+    for name, reason in dataset.skipped if named else ():
+        if name in named or not len(dataset):
+            raise InputError(f"Cannot read {f'photo {name}' if name.isdecimal() else name}: {reason}.")
+
+
+def _unpickle(saved: Any, metrics: dict[str, Any], files: dict[str, bytes], on_cpu: bool, quiet: bool) -> Model:
+    return Model(from_saved(saved, metrics, files), "cpu" if on_cpu else prediction_device("auto"), quiet)
+
+
+def load(run: PathLike, *, device: str = "auto", quiet: bool = False) -> Model:
+    """Open a run folder. This needs no network, and runs no code from the folder.
+
+    Parameters
+    ----------
+    run
+        A folder that `myna.train`, `Model.save` or `myna train` wrote, in this release or an earlier one.
+    device
+        "auto", "cpu", "cuda", "cuda:1" or "mps".
+    quiet
+        Print no messages and no progress to standard error.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> myna.load("runs/first").predict("new-photo.jpg")  # doctest: +SKIP
+    """
+    return Model(read_run(Path(run)), prediction_device(device), quiet)

@@ -9,8 +9,11 @@ from typer import Argument, Option
 
 from myna import ranks
 from myna.cli import options as o
-from myna.cli.wording import describe_audit, describe_predictions, describe_score, show
-from myna.console import count, log
+from myna.cli.printing import describe_audit, describe_predictions, describe_scores, show
+from myna.errors import InputError
+from myna.messages import log
+from myna.tasks import get_task
+from myna.text import count
 
 
 def train(
@@ -22,6 +25,7 @@ def train(
     ignore_index: o.IgnoreIndex = None,
     unlabelled: o.Unlabelled = None,
     class_weight: o.ClassWeight = None,
+    recall: o.Recall = None,
     trust_labels: o.TrustLabels = False,
     exclude: o.Exclude = None,
     backbone: o.Backbone = None,
@@ -79,14 +83,14 @@ def demo(
     _finish_training(model.metrics, out, str(digits / "test" / "8"), as_json)
 
 
-def _finish_training(metrics: dict[str, Any], out: Path, example: str, as_json: bool) -> None:
-    show([json.dumps(metrics)] if as_json else describe_score(metrics))
+def _finish_training(metrics: Any, out: Path, example: str, as_json: bool) -> None:
+    show([json.dumps(metrics)] if as_json else describe_scores(metrics))
     if metrics["flagged"]:
         log(f"{out / 'suspects.csv'} ranks the labels, and flags {metrics['flagged']:,} as probably wrong.")
     for key, noun in (("skipped", "skipped input"), ("repaired", "repair")):
         if metrics[key]:
             log(f"{out / f'{key}.csv'} lists the {count(metrics[key], noun)}.")
-    command = ["myna", "predict", str(out), example, *["--out", "found"] * (metrics["task"] in ("detect", "segment"))]
+    command = ["myna", "predict", str(out), example, *["--out", "found"] * get_task(metrics["task"]).targets.dense]
     log(f"Open {out / 'report.html'} for the report. Try next: {shlex.join(command)}")
 
 
@@ -109,11 +113,13 @@ def predict(
     import myna
 
     model = myna.load(run, device=device)
+    if get_task(model.task).needs_pictures and not out:
+        raise InputError("This model's answers are pictures. Name a folder for them with --out.")
     predictions = model.predict(inputs, out, min_score=min_score)
     if out:
         log(f"Wrote {count(len(predictions), 'prediction')} to {out}.")
     if as_json or not out:
-        show(map(json.dumps, predictions) if as_json else describe_predictions(predictions))
+        show(map(json.dumps, predictions) if as_json else describe_predictions(model.task, predictions))
 
 
 def evaluate(
@@ -133,12 +139,12 @@ def evaluate(
     import myna
 
     metrics = myna.load(run, device=device).evaluate(data, target=target, unlabelled=unlabelled)
-    show([json.dumps(metrics)] if as_json else describe_score(metrics))
+    show([json.dumps(metrics)] if as_json else describe_scores(metrics))
 
 
 def audit(
-    source: Annotated[
-        Path, Argument(metavar="SOURCE", help="Data as for myna train, or a CSV file of any model's predictions.")
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="Data as for myna train, or a CSV file of any model's predictions.")
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="A folder for suspects.csv and a report.")] = None,
     task: o.Task = None,
@@ -197,5 +203,5 @@ def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False, a
     if clear:
         cache.clear()
     folder, size, cap = cache.folder(), cache.size(), cache.size_cap()
-    facts = {"folder": str(folder), "bytes": size, "cap_bytes": cap}
-    show([json.dumps(facts) if as_json else f"{folder}: {size / 1e6:,.1f} MB of at most {cap / 1e9:g} GB"])
+    about = {"folder": str(folder), "bytes": size, "cap_bytes": cap}
+    show([json.dumps(about) if as_json else f"{folder}: {size / 1e6:,.1f} MB of at most {cap / 1e9:g} GB"])

@@ -5,19 +5,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_LOSSES = (
-    "Classes: cross-entropy, focal, mse, heteroscedastic. Numbers: gaussian, mse, l1, huber, laplace. "
-    "Boxes: giou, iou, diou, ciou, mse. Masks: dice-cross-entropy, cross-entropy, focal, dice, jaccard, tversky, "
-    "lovasz, heteroscedastic. The first of each is the default. Or your own, as module:function."
-)
+from myna.tasks import TASKS
+
+_LOSSES = "".join(f"To {task}: {', '.join(losses.split())}. " for task, (_, losses) in TASKS.items())
+_LOSSES += "The first of each is the default. Or your own, as module:function."
+
+
+def spell(name: str, value: object) -> str:
+    """An argument of Python's as an option."""
+    return "--" + name.replace("_", "-") + ("" if value is None or value is True else f" {value}")
+
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder that myna train wrote.")]
 Data = Annotated[
     Path, Argument(metavar="DATA", help="Class folders; photos with a metadata.csv, boxes or masks; or a CSV table.")
 ]
-Task = Annotated[
-    str | None, Option(metavar="NAME", help="classify, detect, segment or regress, where the data is ambiguous.")
-]
+Task = Annotated[str | None, Option(metavar="NAME", help=f"One of {', '.join(TASKS)}, where the data leaves it open.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels or numbers.")]
 ParamGroup = Annotated[
     str | None, Option(metavar="COLUMN", help="Examples that share a value, such as a patient, stay in one fold.")
@@ -27,6 +30,9 @@ Unlabelled = Annotated[
     str | None, Option(metavar="background|skip", help="What photos with no label file are, where there are many.")
 ]
 ClassWeight = Annotated[str | None, Option(metavar="balanced|NAME=W,...", help="Make some classes count for more.")]
+Recall = Annotated[
+    str | None, Option(metavar="CLASS,...=0.98", help="Add an alert that catches this share of those classes.")
+]
 TrustLabels = Annotated[
     bool, Option("--trust-labels", help="Learn every class label as it is, even where many look wrong.")
 ]
@@ -42,7 +48,7 @@ Loss = Annotated[str | None, Option(metavar="NAME", help=_LOSSES)]
 Optimizer = Annotated[
     str | None, Option(metavar="adamw|sgd|gd|lbfgs", help="gd and lbfgs take all the examples at each step.")
 ]
-Hidden = Annotated[str | None, Option(metavar="128,64", help="The widths of a perceptron's or a small CNN's layers.")]
+Hidden = Annotated[str | None, Option(metavar="128,64", help="The widths of an MLP's or a small CNN's layers.")]
 Activation = Annotated[str | None, Option(metavar="NAME", help="For those layers: relu, leaky-relu, sigmoid or gelu.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the data. Not for a frozen, linear classifier.")]
 BatchSize = Annotated[int | None, Option(metavar="N", help="Examples or crops per step, over all processes.")]

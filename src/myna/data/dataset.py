@@ -1,20 +1,27 @@
-"""What every reader returns."""
+"""What every reader returns, and what a reader is told."""
 
-import math
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from myna.data.annotations.scheme import MaskScheme
-from myna.data.annotations.shapes import Boxes, Drawing, Size
+from myna.data.columns import Columns
+from myna.data.targets import Targets
+from myna.messages import log
+from myna.state import saved_as
+from myna.text import count, some
+
+if TYPE_CHECKING:
+    from myna.data.images.photo import Photos
+    from myna.data.tables.table import Rows
 
 Split = Literal["train", "validation", "test"]
-Task = Literal["classify", "detect", "segment", "regress"]
 
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train",
     "training": "train",
@@ -26,105 +33,138 @@ SPLIT_NAMES: dict[str, Split] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    path: Path
-    name: str  # Relative to the data folder, so that it can go into a run.
-    label: str = ""
-    split: Split = "train"
-    group: str = ""
-    digest: bytes = b""  # Of the file's bytes; set by the survey.
-    size: Size = (0, 0)  # Of the upright photo; set by the survey.
-    drawing: Drawing | None = None  # For detection, the survey turns it into boxes.
-    boxes: Boxes | None = None
-    mask: Path | None = None
-    turn: int = 1  # The EXIF orientation that makes the drawing or the mask upright.
-    value: float = math.nan  # The label as a number, for regression.
-    row: int = -1  # Into Dataset.cells, if the example is a row of a table.
-    line: int = 0  # Of that row in its file.
-    twin: int = -1  # Examples that are the same or nearly so share a number from 0 up.
+class Remark(NamedTuple):
+    """Why an input was skipped, or how it was repaired."""
 
-    @property
-    def answer(self) -> str | float:
-        """The numbers 7 and 7.0 are one answer."""
-        return self.label if math.isnan(self.value) else self.value
-
-    @property
-    def key(self) -> str | int:
-        """What results call it."""
-        return (
-            int(self.name)
-            if self.row >= 0 and self.name.isdecimal() and str(int(self.name)) == self.name
-            else self.name
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Skipped:
     name: str
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
-    """A feature in a table."""
+@saved_as("label-format")
+@dataclass(frozen=True)
+class LabelFormat:
+    """How the labels were written. A model keeps it, to read other labels the same way."""
 
-    name: str
-    kind: Literal["number", "date", "text"]
+    column: str | None = None
+    decimal: str | None = None
+    scheme: MaskScheme | None = None
 
 
 @dataclass(frozen=True)
-class Dataset:
-    root: Path
+class ReadOptions:
+    """What the user or a trained model says about the data. None leaves it to the reader."""
+
+    targets: type[Targets] | None = None
+    target: str | None = None
+    group: str | None = None
+    ignore_index: int | None = None
+    unlabelled: str | None = None
+    label_format: LabelFormat = field(default_factory=LabelFormat)
+    unit: str | None = None
+    columns: Sequence[str] = ()  # A model's features, by which a table's header is known.
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Columns):
+    """Examples as columns. Index it with a mask or with ascending rows."""
+
+    source: str  # The path, or other words for it in messages.
     layout: str
-    examples: tuple[Example, ...]
-    skipped: tuple[Skipped, ...] = ()
-    target: str | None = None  # The column that held the labels, if a table did.
-    task: Task = "classify"
-    names: tuple[str, ...] = ()  # The classes of boxes or masks, in all splits.
-    scheme: MaskScheme | None = None
-    category_ids: dict[str, int] = field(default_factory=dict)  # The user's COCO ids.
-    repairs: tuple[Skipped, ...] = ()  # One entry for each repair to an example that is still used.
-    notes: tuple[str, ...] = ()  # What the reader decided, for the user.
-    columns: tuple[Column, ...] = ()
-    # Rows × columns of float64, for a table. A date is in days, a text is a hash of itself, and a gap is NaN.
-    cells: np.ndarray | None = field(default=None, compare=False)
+    ids: np.ndarray  # What results call each example: a photo's path in the data, or a row's number.
+    inputs: "Photos | Rows"
+    splits: np.ndarray
+    targets: Targets = field(default_factory=Targets)
+    groups: np.ndarray | None = None  # The user's: examples with one value belong together. "" is no group.
+    duplicates: np.ndarray | None = None  # Once searched for: a number that copies share.
+    label_format: LabelFormat = field(default_factory=LabelFormat)
+    skipped: tuple[Remark, ...] = ()
+    repairs: tuple[Remark, ...] = ()  # To examples that are still used.
+    notes: tuple[str, ...] = ()  # What was decided, for the user.
 
     @property
     def unit(self) -> str:
-        return "photo" if self.cells is None else "row"
+        return self.inputs.unit
 
-    def skip(self, reason: Callable[[Example], str | None]) -> "Dataset":
-        """Move each example for which there is a reason to the skipped list."""
-        reasons = list(map(reason, self.examples))
-        return replace(
-            self,
-            examples=tuple(e for e, why in zip(self.examples, reasons, strict=True) if not why),
-            skipped=self.skipped
-            + tuple(Skipped(e.name, why) for e, why in zip(self.examples, reasons, strict=True) if why),
-        )
+    @property
+    def photos(self) -> "Photos":
+        return cast("Photos", self.inputs)
 
-    def groups_in_several_splits(self) -> list[str]:
-        places = {(example.group, example.split) for example in self.examples if example.group}
-        return sorted(group for group, splits in Counter(group for group, _ in places).items() if splits > 1)
+    @property
+    def rows(self) -> "Rows":
+        return cast("Rows", self.inputs)
 
-    def only(self, *splits: Split) -> "Dataset":
-        return replace(self, examples=tuple(example for example in self.examples if example.split in splits))
-
-    def learning(self) -> "Dataset":
-        """The examples that a model may learn from."""
-        return self.only(*self.splits - {self.scored_split})
+    @cached_property
+    def split_sizes(self) -> dict[Split, int]:
+        return {split: size for split in SPLITS if (size := int((self.splits == split).sum()))}
 
     @property
     def scored_split(self) -> Split | None:
         """The split that is only ever scored."""
-        splits = self.splits
-        return "test" if "test" in splits else "validation" if "validation" in splits else None
+        return next((split for split in SPLITS[:0:-1] if split in self.split_sizes), None)
 
     @property
-    def splits(self) -> set[Split]:
-        return {example.split for example in self.examples}
+    def is_scored(self) -> np.ndarray:
+        return self.splits == (self.scored_split or "")
 
-    @property
-    def classes(self) -> list[str]:
-        return list(self.names) or sorted({example.label for example in self.examples})
+    def learning(self) -> "Dataset":
+        """The examples that a model may learn from."""
+        return self[~self.is_scored] if self.scored_split else self
+
+    def skip(self, rows: Any, reason: str | Sequence[str]) -> "Dataset":
+        """Move some rows, given as a mask or as numbers, to the skipped list, for one reason or for one each."""
+        kept = np.ones(len(self), bool)
+        kept[rows] = False
+        if kept.all():
+            return self
+        names = list(map(str, self.ids[rows]))
+        reasons = [reason] * len(names) if isinstance(reason, str) else reason
+        return replace(self[kept], skipped=(*self.skipped, *map(Remark, names, reasons)))
+
+    def skip_failures(self, results: Sequence[Any]) -> "Dataset":
+        """Skip each example whose result is an exception."""
+        rows = [row for row, result in enumerate(results) if isinstance(result, Exception)]
+        return self.skip(rows, [str(results[row]) for row in rows])
+
+    def noting(self, *notes: str) -> "Dataset":
+        """Log something decided after the reading, and keep it for the report."""
+        for note in notes:
+            log(note)
+        return replace(self, notes=(*self.notes, *notes))
+
+    def groups_in_several_splits(self) -> list[str]:
+        places = set(zip(self.groups, self.splits, strict=True)) if self.groups is not None else set()
+        return sorted(group for group, splits in Counter(group for group, _ in places).items() if group and splits > 1)
+
+    def log_contents(self) -> None:
+        splits = ", ".join(f"{size:,} {split}" for split, size in self.split_sizes.items())
+        log(
+            f"Found {count(len(self), self.unit)} {self.targets.summary()} ({self.layout}): "
+            f"{splits if self.scored_split else 'no splits'}."
+            + (f" Skipping {count(len(self.skipped), self.inputs.item)}." if self.skipped else "")
+        )
+        for line in (*self.targets.remarks(), *self.notes):
+            log(line)
+        log_repairs(self.repairs)
+        if straddling := self.groups_in_several_splits():
+            log(f"These groups are in more than one split, so the score may flatter: {some(straddling)}.")
+
+    def log_skipped(self) -> None:
+        for reason, names in by_reason(self.skipped).items():
+            log(f"Skipped {count(len(names), self.inputs.item)} ({reason}): {some(names, 3)}.")
+
+
+def all_training(length: int) -> np.ndarray:
+    """The splits of data that has none."""
+    return np.array(["train"], object).repeat(length)
+
+
+def by_reason(remarks: Sequence[Remark]) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for name, reason in remarks:
+        names[reason].append(name)
+    return names
+
+
+def log_repairs(repairs: Sequence[Remark]) -> None:
+    if reasons := Counter(entry.reason for entry in repairs):
+        log(f"Repairs: {some((f'{reason} ({number:,})' for reason, number in reasons.most_common()), 8)}.")

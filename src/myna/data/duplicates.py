@@ -1,93 +1,87 @@
-"""Deciding which examples count as the same, so that no model is judged on a copy of what it learnt."""
+"""Deciding which examples count as the same, so that no model is scored on a copy of what it learned."""
 
 import math
-import operator
-from collections import defaultdict
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from myna.console import some
 from myna.data.components import components, first_equal
-from myna.data.dataset import Dataset, Example
+from myna.data.dataset import Dataset
 from myna.data.images.near_duplicates import duplicate_groups
-from myna.data.splits import FOLDS
+from myna.data.images.photo import Photos
+from myna.data.splits import FOLDS, rows_by_value
+from myna.data.targets import Labels
+from myna.messages import log, option
+from myna.text import count, some
 
 _COMBINATIONS_PER_ROW = 20
-_FIELDS = [field.name for field in fields(Example)]
-_TWIN = _FIELDS.index("twin")
-_values = operator.attrgetter(*_FIELDS)
 
 
-def mark_twins(dataset: Dataset, signatures: np.ndarray | None) -> Dataset:
-    """Give identical examples, and near duplicates if there is a sketch of each example, a shared `twin`."""
-    examples = dataset.examples
-    groups = first_equal(example.digest or i for i, example in enumerate(examples))
-    if dataset.unit == "row":
-        if dataset.cells is not None and _repeats_are_natural(groups, dataset.cells):
-            note = "The features have so few combinations that most rows repeat, so none counts as a copy."
-            groups, dataset = np.arange(len(examples)), replace(dataset, notes=(*dataset.notes, note))
-    elif signatures is not None and examples:
-        shorter_sides = np.array([min(example.size) or 255 for example in examples])  # 0 is unknown.
-        near = duplicate_groups(signatures, shorter_sides)
-        frames = _frames(dataset, groups, near)
-        rows = np.flatnonzero(~frames)
-        groups = components(len(examples), groups[rows], groups[rows[first_equal(near[rows].tolist())]])[groups]
-        dataset = _warn_of_frames(dataset, [examples[i] for i in np.flatnonzero(frames)])
+class Copies(NamedTuple):
+    """Examples that are the same or nearly so."""
 
-    shared = np.bincount(groups) > 1
-    twins = np.where(shared, shared.cumsum() - 1, -1)[groups].tolist()
-    marked = (e if e.twin == twin else _with_twin(e, twin) for e, twin in zip(examples, twins, strict=True))
-    return replace(dataset, examples=tuple(marked))
+    rows: np.ndarray
+    conflict: bool  # Their labels differ.
+    leak: bool  # They are in more than one split.
 
 
-def twin_groups(dataset: Dataset) -> list[list[Example]]:
-    """The groups of twins: first those whose labels differ, then those in more than one split, then the rest."""
-    groups = defaultdict(list)
-    for example in dataset.examples:
-        if example.twin >= 0:
-            groups[example.twin].append(example)
-
-    def harmlessness(group: list[Example]) -> tuple[bool, bool]:
-        return len({example.answer for example in group}) == 1, len({example.split for example in group}) == 1
-
-    return sorted((group for group in groups.values() if len(group) > 1), key=harmlessness)
-
-
-def _with_twin(example: Example, twin: int) -> Example:
-    """Twice as quick as `replace`, which tells in a large table."""
-    values = list(_values(example))
-    values[_TWIN] = twin
-    return Example(*values)
-
-
-def _repeats_are_natural(groups: np.ndarray, cells: np.ndarray) -> bool:
-    """Whether rows are equal because there are few combinations of features, and not because they were copied."""
+def mark_duplicate_rows(dataset: Dataset, hashes: np.ndarray, cells: np.ndarray) -> Dataset:
+    groups = first_equal(hashes.tolist())
     sizes = np.bincount(groups)
-    if 2 * np.count_nonzero(sizes) >= len(groups) or np.median(sizes[groups]) <= FOLDS:
-        return False
-    return math.prod(len(np.unique(column)) for column in cells.T) <= _COMBINATIONS_PER_ROW * len(groups)
+    # Rows may be equal because there are few combinations of features, and not because they were copied.
+    if (
+        2 * np.count_nonzero(sizes) < len(groups)
+        and np.median(sizes[groups]) > FOLDS
+        and math.prod(len(np.unique(column)) for column in cells.T) <= _COMBINATIONS_PER_ROW * len(groups)
+    ):
+        return dataset.noting("The features have so few combinations that most rows repeat, so none counts as a copy.")
+    return replace(dataset, duplicates=groups)
 
 
-def _frames(dataset: Dataset, identical: np.ndarray, near: np.ndarray) -> np.ndarray:
+def mark_duplicate_photos(dataset: Dataset, photos: Photos, signatures: np.ndarray) -> Dataset:
+    identical = first_equal(photo.digest for photo in photos)
+    near = duplicate_groups(signatures, np.array([min(photo.size) for photo in photos]))
+    frames = _video_frames(dataset, identical, near)
+    rows = np.flatnonzero(~frames)
+    groups = components(len(photos), identical[rows], identical[rows[first_equal(near[rows].tolist())]])[identical]
+    if frames.any() and (dataset.groups is None or not all(dataset.groups[frames])):
+        where = f" of {some(dataset.targets[frames].classes)}" if isinstance(dataset.targets, Labels) else ""
+        dataset = dataset.noting(
+            f"Many photos{where} are nearly the same, like video frames, and only identical ones are kept together, "
+            f"so scores may flatter: a test split from other recordings, or {option('group')}, settles it."
+        )
+    return replace(dataset, duplicates=groups)
+
+
+def _video_frames(dataset: Dataset, identical: np.ndarray, near: np.ndarray) -> np.ndarray:
     """Which photos are in a chain of near duplicates that is too long to hold out, or in the class that it fills."""
-    by_class, scored = dataset.task == "classify", dataset.scored_split
-    pool = first_equal(example.label if by_class else "" for example in dataset.examples)
-    rows = np.flatnonzero([example.split != scored for example in dataset.examples])
+    by_class = isinstance(dataset.targets, Labels)
+    pool = first_equal(dataset.targets.answers) if by_class else np.zeros(len(dataset), int)
+    rows = np.flatnonzero(~dataset.is_scored)
     rows = rows[np.unique(pool[rows] * len(pool) + identical[rows], return_index=True)[1]]
     keys, lengths = np.unique(pool[rows] * len(pool) + near[rows], return_counts=True)
     pools, chains = np.divmod(keys, len(pool))
-    # Two folds still judge a class, but the other tasks hold out no more than a third.
+    # Two folds still score a class, but other targets hold out no more than a third.
     long = (lengths >= FOLDS) & (lengths * (2 if by_class else 3) > np.bincount(pool[rows])[pools])
     return np.isin(pool, pools[long]) | np.isin(near, chains[long])
 
 
-def _warn_of_frames(dataset: Dataset, frames: list[Example]) -> Dataset:
-    if all(example.group for example in frames):  # None, or the user has said what belongs together.
-        return dataset
-    where = f" of {some(sorted({example.label for example in frames}))}" if dataset.task == "classify" else ""
-    note = (
-        f"Many photos{where} are nearly the same, like video frames, and only identical ones are kept together, "
-        "so scores may flatter: a test split from other recordings, or --group, settles it."
-    )
-    return dataset if note in dataset.notes else replace(dataset, notes=(*dataset.notes, note))
+def list_copies(dataset: Dataset) -> list[Copies]:
+    """First those whose labels differ, then those in more than one split, then the rest."""
+    if dataset.duplicates is None:
+        return []
+    repeated = np.flatnonzero(np.bincount(dataset.duplicates)[dataset.duplicates] > 1)
+    groups, answers = (repeated[rows] for rows in rows_by_value(dataset.duplicates[repeated])), dataset.targets.answers
+    found = (Copies(rows, len(set(answers[rows])) > 1, len(set(dataset.splits[rows])) > 1) for rows in groups)
+    return sorted(found, key=lambda copies: (not copies.conflict, not copies.leak))
+
+
+def log_copies(dataset: Dataset, groups: list[Copies]) -> None:
+    if extra := sum(len(copies.rows) - 1 for copies in groups):
+        nearly = " or nearly the same" if dataset.unit == "photo" else ""
+        log(f"The same{nearly} as another: {count(extra, dataset.unit)}. Myna's folds keep copies together.")
+    if disputed := [name for copies in groups if copies.conflict for name in dataset.ids[copies.rows]]:
+        log(f"Copies with different labels: {some(disputed, 4)}.")
+    if leaked := [name for copies in groups if copies.leak for name in dataset.ids[copies.rows]]:
+        log(f"Copies in more than one split: {some(leaked, 4)}.")

@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
-from myna.console import count, log, some
+import numpy as np
+
 from myna.data.dataset import Dataset
 from myna.data.files import clean_name
-from myna.data.tables.table import Table, as_text, read_table
+from myna.data.images.photo import Photos
+from myna.data.tables.csv_file import read_table
+from myna.data.tables.table import Table
+from myna.data.tables.writing import as_text
 from myna.errors import InputError
+from myna.messages import log, option
+from myna.text import count, some
 
 # Spreadsheets rewrite true and false in their own language.
 _TRUE = {"true", "1", "yes", "y", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
@@ -17,27 +23,27 @@ def exclude(dataset: Dataset, path: Path) -> Dataset:
     """Skip the inputs that a table lists: by their names in the data, or photos by their paths."""
     table = read_table(path, ["input", "file_name"])
     cells = table.values(table.find("input", "file_name") or "input")
-    known: dict[str, str] = {}
-    for example in dataset.examples:
-        name = clean_name(example.name)
-        known[name] = known[as_text(name)] = example.name
-        if example.row < 0:
-            known[clean_name(str(example.path.absolute()))] = example.name
+    ids, known = list(map(str, dataset.ids.tolist())), {}
+    for name in ids:
+        known[clean_name(name)] = known[as_text(clean_name(name))] = name
+    if isinstance(dataset.inputs, Photos):
+        files = ((photo.source, name) for photo, name in zip(dataset.inputs, ids, strict=True))
+        known |= {clean_name(str(file.absolute())): name for file, name in files if isinstance(file, Path)}
     found = {
         cell: known.get(cell.replace("\\", "/")) or known.get(str(Path(cell).absolute())) for cell in cells if cell
     }
     unknown = [cell for cell, name in found.items() if name is None]
     if unknown and len(unknown) == len(found):
-        raise InputError(f"{path} names no {dataset.unit} of {dataset.root}: {some(unknown, 3)}.")
+        raise InputError(f"{path} names no {dataset.unit} of {dataset.source}: {some(unknown, 3)}.")
     if unknown:
         log(f"{path} names {count(len(unknown), 'input')} not found in the data: {some(unknown, 3)}.")
     names = set(found.values()) - {None}
     # A whole suspects.csv ranks every example, and nobody means to leave them all out.
-    if table.find("flagged") and 2 * len(names) > len(dataset.examples):
+    if table.find("flagged") and 2 * len(names) > len(dataset):
         names = {found.get(cell) for cell, flag in zip(cells, _flags(table), strict=True) if flag} - {None}
         flagged = count(len(names), f"flagged {dataset.unit}")
         log(f"{path} lists most of the data, so Myna leaves out only the {flagged}.")
-    return dataset.skip(lambda example: "left out by --exclude" if example.name in names else None)
+    return dataset.skip(np.array([name in names for name in ids], bool), f"left out by {option('exclude')}")
 
 
 def _flags(table: Table) -> list[bool]:

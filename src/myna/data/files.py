@@ -1,8 +1,10 @@
 """Finding the user's files among what operating systems and tools leave beside them."""
 
+import itertools
 import os
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from myna.errors import InputError
@@ -14,6 +16,7 @@ PHOTO_SUFFIXES = frozenset(
 OUTPUT_LIST = ".myna-predictions"  # Marks a folder of predictions, and lists them.
 CHECKPOINT = "checkpoint.safetensors"  # Marks an unfinished run.
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 1,000 may be a thousand.
 
 
 def is_clutter(name: str) -> bool:
@@ -27,6 +30,19 @@ def is_photo(path: Path) -> bool:
 def clean_name(name: str) -> str:
     """One spelling for a name: macOS stores accents apart from their letters, and pasted text has no-break spaces."""
     return unicodedata.normalize("NFC", name.replace("\xa0", " ").strip())
+
+
+def class_name(cell: str) -> str:
+    """3 and 3.0 are one class: pandas writes the second where a column has missing values."""
+    return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
+
+
+def short_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each file's path from the deepest folder that holds them all."""
+    parts = {path: Path(os.path.normpath(path.absolute())).parts for path in paths}
+    levels = zip(*(steps[:-1] for steps in parts.values()), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {path: "/".join(steps[shared:]) for path, steps in parts.items()}
 
 
 def read_text(path: Path) -> str:

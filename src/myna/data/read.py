@@ -1,14 +1,17 @@
-"""Choosing the reader for a file or a folder."""
+"""Choosing the reader for a file, a folder or data in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from myna.console import some
-from myna.data.annotations.scheme import MaskScheme
-from myna.data.dataset import Column, Dataset, Example
-from myna.data.files import is_photo, walk
+import numpy as np
+
+from myna.data.columns import objects
+from myna.data.dataset import Dataset, ReadOptions
+from myna.data.files import is_photo, short_names, walk
+from myna.data.formats.feature_tables import read_feature_files, read_features, read_rows_to_predict, unlabelled_rows
 from myna.data.formats.folders import read_class_folders
-from myna.data.formats.labelled import Found
 from myna.data.formats.layouts import (
     build,
     find_annotations,
@@ -17,105 +20,130 @@ from myna.data.formats.layouts import (
     refuse_lost_labels,
 )
 from myna.data.formats.metadata import find_metadata, read_metadata
-from myna.data.formats.rows import read_features, read_unlabelled
-from myna.data.tables.table import has_column, is_csv, is_table
+from myna.data.in_memory import as_table, is_path, listed, photos_of
+from myna.data.tables.csv_file import has_column, is_csv, is_table
+from myna.data.tables.in_memory import table_of, table_of_columns
+from myna.data.tables.targets import with_targets
+from myna.data.targets import Labels
 from myna.errors import InputError
+from myna.messages import option
+from myna.text import count, some
 
 
-def read_dataset(
-    root: Path,
-    target: str | None = None,
-    group: str | None = None,
-    usual_target: str | None = None,
-    *,
-    task: str | None = None,
-    ignore_index: int | None = None,
-    unlabelled: str | None = None,
-    scheme: MaskScheme | None = None,
-    columns: tuple[Column, ...] | None = None,
-    photos: bool = False,
-) -> Dataset:
-    """Read a folder, a table, a data.yaml or a COCO file.
+def read_dataset(data: Any, options: ReadOptions, labels: Any = None, groups: Any = None) -> Dataset:
+    """Read labelled data. `labels` and `groups` have a value for each photo or row in memory."""
+    if options.unlabelled not in (None, "background", "skip"):
+        raise InputError(f"{option('unlabelled')} must be background or skip, not '{options.unlabelled}'.")
+    if not is_path(data):
+        return _read_memory(listed(data), options, labels, groups)
+    if labels is not None or groups is not None:
+        raise InputError(f"Lists of labels or groups go with photos or a table in memory, and {data} is a path.")
+    return _read_path(Path(data), options)
 
-    `target` and `group` are columns that the user named. `usual_target`, `scheme` and `columns` are a trained model's
-    own, and `photos` says that it is a model of photos.
-    """
-    if unlabelled not in (None, "background", "skip"):
-        raise InputError(f"--unlabelled must be background or skip, not '{unlabelled}'.")
-    task = task or ("segment" if scheme else None)
-    dense = task in ("detect", "segment")
-    if root.name.casefold() == "metadata.csv" and root.is_file() and not columns and has_column(root, "file_name"):
+
+def read_rows(inputs: Any, options: ReadOptions) -> Dataset:
+    """Unlabelled rows for a model, from a table in memory or from files and folders. `inputs` are `listed`."""
+    if (table := as_table(inputs)) is not None:
+        return unlabelled_rows([table_of(table)], [""], options)
+    tables: list[Path] = []
+    for item in inputs:
+        if not is_path(item):
+            raise _not_a_table(f"an input of type {type(item).__name__}", options.columns)
+        if not (path := Path(item)).exists():
+            raise InputError(f"{path} does not exist.")
+        if not (found := _feature_tables(path, list(walk(path)) if path.is_dir() else [])):
+            raise _not_a_table(str(path), options.columns)
+        tables += found
+    return read_rows_to_predict(tables, options)
+
+
+def _read_memory(data: Any, options: ReadOptions, labels: Any, groups: Any) -> Dataset:
+    if options.targets and options.targets.dense:
+        raise InputError(f"Myna reads {options.targets.noun} from files. Pass their folder.")
+    _refuse_dense_options("the data", options)
+    if (given := as_table(data)) is not None:
+        table = table_of(given)
+        _refuse_table(table.source, options)
+        dataset = unlabelled_rows([table], [""], options)
+        if labels is None:
+            return read_features([table], options, groups=_groups(groups, dataset))
+        dataset = replace(dataset, splits=dataset.splits if (own := table.splits()) is None else own)
+    elif options.unit == "row":
+        raise _not_a_table("this list", options.columns)
+    elif labels is None or options.group:
+        raise InputError(
+            f"A list of photos needs a list of {option('labels')}, and takes a list for {option('group')}."
+        )
+    else:
+        dataset = photos_of(data, with_folders=False)
+        names = short_names([Path(item) for item in data if is_path(item)])  # A run holds no absolute path.
+        dataset = replace(dataset, ids=objects(i if isinstance(i, int) else names[Path(i)] for i in dataset.ids))
+    if options.target:
+        raise InputError(f"Pass {option('target')} or {option('labels')}, not both.")
+    dataset = replace(dataset, groups=dataset.groups if groups is None else _groups(groups, dataset))
+    column = _column(labels, "labels", dataset)
+    dataset = with_targets(dataset, [column], "labels", options, ask=False)
+    return replace(dataset, label_format=replace(dataset.label_format, column=None))
+
+
+def _column(values: Any, name: str, dataset: Dataset) -> Any:
+    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{option(name)} must be a flat list, array or series, with a value for each {dataset.unit}.")
+    if len(values) != len(dataset) or not len(values):
+        raise InputError(f"{option(name)} has {count(len(values), 'value')} for {count(len(dataset), dataset.unit)}.")
+    return table_of_columns([(name, values)], option(name))
+
+
+def _groups(groups: Any, dataset: Dataset) -> np.ndarray | None:
+    return None if groups is None else _column(groups, "group", dataset).values("group")
+
+
+def _read_path(root: Path, options: ReadOptions) -> Dataset:
+    wanted, found = options.targets, None
+    dense = bool(wanted and wanted.dense)
+    is_metadata = root.name.casefold() == "metadata.csv" and root.is_file() and options.unit != "row"
+    if is_metadata and has_column(root, "file_name"):
         root = root.parent
     files = list(walk(root)) if root.is_dir() else []
     if tables := _feature_tables(root, files):
-        if photos or dense:
-            needs = "the model reads photos" if photos else f"--task {task} needs photos"
-            raise InputError(f"{root} is a table of features, and {needs}. List photos in a metadata.csv.")
-        _refuse_dense_options(root, ignore_index, unlabelled)
-        return read_features(root, tables, target or usual_target, group, task, columns)
-    if columns and root.exists():
-        raise _not_a_table(root, columns)
+        _refuse_table(str(root), options)
+        _refuse_dense_options(str(root), options)
+        return read_feature_files(root, tables, options)
+    if options.unit == "row" and root.exists():
+        raise _not_a_table(str(root), options.columns)
     if is_annotation_file(root):
-        if task and not dense:
-            instead = "a table, or a folder with a metadata.csv" if task == "regress" else "a folder"
-            raise InputError(f"{root} describes boxes or masks. For --task {task}, pass {instead}.")
-        found: Found | None = read_annotation_file(root)
+        if wanted and not dense:
+            raise InputError(f"{root} describes boxes or masks. For {wanted.noun}, pass a folder or a table.")
+        found = read_annotation_file(root)
     elif root.is_dir():
         tables = [] if dense else find_metadata(root, files)
-        found = None if tables or (task and not dense) else find_annotations(root, files, task)
+        found = None if tables or (wanted and not dense) else find_annotations(root, files, wanted)
     else:
         problem = "is not a folder" if root.exists() else "does not exist"
         raise InputError(
             f"{root} {problem}. Pass a folder of labelled photos, a .csv table, a data.yaml or a COCO .json file."
         )
-    if (target or group) and not tables:
-        option = "--target" if target else "--group"
+    if (options.target or options.group) and not tables:
         why = "which boxes and masks do not use" if found or dense else f"and {root} has none"
-        raise InputError(f"{option} names a column of metadata.csv, {why}.")
+        raise InputError(f"{option('target' if options.target else 'group')} names a column of metadata.csv, {why}.")
     if found:
-        return build(found, task, ignore_index, unlabelled, scheme)
+        return build(found, options)
     if not tables and not any(map(is_photo, files)):
         raise InputError(f"{root} holds no photos and no table.")
-    if dense:
-        wanted = "boxes in COCO, YOLO or Pascal VOC files" if task == "detect" else "masks or polygons"
-        raise InputError(f"{root} has no {wanted} that go with its photos, so Myna cannot {task} with it.")
-    _refuse_dense_options(root, ignore_index, unlabelled)
+    if wanted and dense:
+        raise InputError(f"{root} has no {wanted.noun} that go with its photos. Myna reads COCO, YOLO, VOC and masks.")
+    _refuse_dense_options(str(root), options)
     if tables:
-        return read_metadata(root, files, tables, target or usual_target, group, task)
-    if task == "regress":
+        return read_metadata(root, files, tables, options)
+    if wanted and wanted is not Labels:
         raise InputError(
-            f"{root} has no numbers to predict: class folders, boxes and masks give none. "
-            "For regression, add a metadata.csv with file_name and a column of numbers."
+            f"{root} has no {wanted.noun} to predict: class folders, boxes and masks give none. "
+            f"Add a metadata.csv with file_name and a column of {wanted.noun}."
         )
     dataset = read_class_folders(root, files)
-    if task is None:
+    if wanted is None:
         refuse_lost_labels(dataset)
     return dataset
-
-
-def read_inputs(paths: Iterable[Path]) -> Dataset:
-    """Unlabelled photos, from files and folders, named as the user wrote them."""
-    photos: list[Path] = []
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        found = list(filter(is_photo, walk(path))) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no photos.")
-        photos += found
-    return Dataset(Path(), "photos", tuple(Example(path, str(path)) for path in photos))
-
-
-def read_rows(paths: Sequence[Path], columns: tuple[Column, ...]) -> Dataset:
-    """Unlabelled rows for a model with these columns, from tables and folders of tables."""
-    tables: list[Path] = []
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        if not (found := _feature_tables(path, list(walk(path)) if path.is_dir() else [])):
-            raise _not_a_table(path, columns)
-        tables += found
-    return read_unlabelled(tables, columns)
 
 
 def _feature_tables(root: Path, files: list[Path]) -> list[Path]:
@@ -126,12 +154,18 @@ def _feature_tables(root: Path, files: list[Path]) -> list[Path]:
     return list(filter(is_csv, files)) or list(filter(is_table, files))[:1]
 
 
-def _not_a_table(path: Path, columns: tuple[Column, ...]) -> InputError:
-    names = some(column.name for column in columns)
-    return InputError(f"The model reads rows of a table, not photos, and {path} is not a .csv file with {names}.")
+def _not_a_table(name: str, columns: Sequence[str]) -> InputError:
+    return InputError(f"The model reads rows of a table, not photos, and {name} is not a table with {some(columns)}.")
 
 
-def _refuse_dense_options(root: Path, ignore_index: int | None, unlabelled: str | None) -> None:
-    if ignore_index is not None or unlabelled:
-        option = "--unlabelled is for boxes and masks" if unlabelled else "--ignore-index is for masks"
-        raise InputError(f"{option}, and Myna found none in {root}.")
+def _refuse_table(source: str, options: ReadOptions) -> None:
+    if options.unit == "photo" or (options.targets and options.targets.dense):
+        needs = "the model reads photos" if options.unit else "boxes and masks need photos"
+        raise InputError(f"{source} is a table of features, and {needs}. List photos in a metadata.csv.")
+
+
+def _refuse_dense_options(source: str, options: ReadOptions) -> None:
+    if options.unlabelled:
+        raise InputError(f"{option('unlabelled')} is for boxes and masks, and Myna found none in {source}.")
+    if options.ignore_index is not None:
+        raise InputError(f"{option('ignore_index')} is for masks, and Myna found none in {source}.")

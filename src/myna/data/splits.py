@@ -1,42 +1,51 @@
-"""Folds that are stratified, seeded, and never separate twins or the members of a group."""
+"""Folds that are stratified, seeded, and never separate duplicates or the members of a group."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from myna.data.components import components, first_equal
-from myna.data.dataset import Example
+from myna.data.dataset import Dataset
 
 FOLDS = 5
 NEVER_HELD_OUT = -1
 
 
-def families(examples: Sequence[Example]) -> np.ndarray:
-    """A number for each example, shared by those that being twins, a group or a photo's bytes connect."""
-    links: tuple[dict[int, int] | dict[int, str] | dict[int, bytes], ...] = (
-        {i: example.twin for i, example in enumerate(examples) if example.twin >= 0},
-        {i: example.group for i, example in enumerate(examples) if example.group},
-        # Equal rows of a table may be natural, so they count only as twins.
-        {i: example.digest for i, example in enumerate(examples) if example.row < 0 and example.digest},
-    )
-    members = [np.fromiter(link, np.int64, len(link)) for link in links]
-    firsts = [rows[first_equal(link.values())] for rows, link in zip(members, links, strict=True)]
-    return components(len(examples), np.concatenate(members), np.concatenate(firsts))
+def linked_groups(dataset: Dataset) -> np.ndarray:
+    """For each example, the first one that duplicates and the user's groups connect it to."""
+    first, second = [np.empty(0, int)], [np.empty(0, int)]
+    for column in (dataset.duplicates, dataset.groups):
+        if column is not None:
+            first.append(rows := np.flatnonzero(column != "") if column is dataset.groups else np.arange(len(column)))
+            second.append(rows[first_equal(column[rows].tolist())])
+    return components(len(dataset), np.concatenate(first), np.concatenate(second))
 
 
-def assign_folds(labels: np.ndarray, family: np.ndarray, seed: int) -> np.ndarray:
+def rows_by_value(values: np.ndarray) -> list[np.ndarray]:
+    """The ascending rows of each distinct value."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1) if len(values) else []
+
+
+def deal(groups: np.ndarray, parts: int, strata: np.ndarray, seed: int) -> np.ndarray:
+    """A part for each example. Whole groups are dealt out like cards, stratum by stratum."""
+    _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(firsts)), strata[firsts]))
+    return np.argsort(order)[group] % parts
+
+
+def assign_folds(labels: np.ndarray, group: np.ndarray, seed: int) -> np.ndarray:
     """The fold in which each example is held out. Every class is left in the training part of every fold."""
     rng = np.random.default_rng(seed)
-    _, family, members = np.unique(family, return_inverse=True, return_counts=True)
-    alone = members[family] == 1
+    _, group, members = np.unique(group, return_inverse=True, return_counts=True)
+    alone = members[group] == 1
     folds = np.empty(len(labels), np.int64)
     filled = np.zeros((labels.max() + 1, FOLDS), np.int64)
 
-    # The largest families go first, so that the small ones can even things out.
+    # The largest groups go first, so that the small ones can even things out.
     rows = np.flatnonzero(~alone)
-    rows = rows[np.argsort(rng.permutation(len(members))[family[rows]] - len(members) * members[family[rows]])]
-    folds[rows] = _place_families(labels[rows], np.sort(members[members > 1])[::-1], len(filled))
+    rows = rows[np.argsort(rng.permutation(len(members))[group[rows]] - len(members) * members[group[rows]])]
+    folds[rows] = _place_groups(labels[rows], np.sort(members[members > 1])[::-1], len(filled))
     np.add.at(filled, (labels[rows], folds[rows]), 1)
 
     rows = rng.permutation(np.flatnonzero(alone))
@@ -45,12 +54,12 @@ def assign_folds(labels: np.ndarray, family: np.ndarray, seed: int) -> np.ndarra
     folds[rows] = np.repeat(np.tile(np.arange(FOLDS), len(filled)), added.ravel())
 
     in_one_fold = (filled + added > 0).sum(1) == 1
-    folds[np.isin(family, family[in_one_fold[labels]])] = NEVER_HELD_OUT
+    folds[np.isin(group, group[in_one_fold[labels]])] = NEVER_HELD_OUT
     return folds
 
 
-def _place_families(labels: np.ndarray, members: np.ndarray, classes: int) -> np.ndarray:
-    """The folds of examples that come family by family. Plain lists are far quicker than arrays of five numbers."""
+def _place_groups(labels: np.ndarray, members: np.ndarray, classes: int) -> np.ndarray:
+    """The folds of examples that come group by group. Plain lists are far quicker than arrays of five numbers."""
     filled, sizes = [[0] * FOLDS for _ in range(classes)], [0] * FOLDS
     remaining, chosen = iter(labels.tolist()), []
     for size in members.tolist():
@@ -65,7 +74,7 @@ def _place_families(labels: np.ndarray, members: np.ndarray, classes: int) -> np
 
 
 def _share_out(counts: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """Classes × folds: where each class's `counts` single examples go, by the same rule as families."""
+    """Classes × folds: where each class's `counts` single examples go, by the same rule as groups."""
     # Like water: a class's emptiest folds rise to one level, and what is left over goes to the smallest of them.
     level = ((np.sort(filled).cumsum(1) + counts[:, None]) // np.arange(1, FOLDS + 1)).min(1, keepdims=True)
     total = np.maximum(filled, level)

@@ -12,6 +12,7 @@ from myna.features.backbones.backbone import Backbone
 from myna.features.backbones.networks import normalise, to_network
 from myna.features.backbones.patch_encoder import PatchNetwork
 from myna.features.backbones.vit_graph import open_session
+from myna.messages import option
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.
 
@@ -56,7 +57,7 @@ def _insert(
         expected = function(torch.tensor(probe)).numpy()
     except Exception as error:  # The tracer, the converter and the runtime each have their own types.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise InputError(f"{failure}. Train with another --backbone. The cause: {cause}") from error
+        raise InputError(f"{failure}. Train with another {option('backbone')}. The cause: {cause}") from error
     if found.shape != expected.shape or not np.linalg.norm(found - expected) <= 1e-2 * np.linalg.norm(expected):
-        raise InputError(f"{failure}: in ONNX it gives other features. Train with another --backbone.")
+        raise InputError(f"{failure}: in ONNX it gives other features. Train with another {option('backbone')}.")
     return graph.insert(model, examples, pixels)[0]

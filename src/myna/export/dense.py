@@ -1,6 +1,4 @@
-"""From the image to a dense head's outputs: `View`, `ViewEmbedder` and `PatchEncoder` as a graph."""
-
-from collections.abc import Sequence
+"""From the image to a dense predictor's outputs: `Resized`, `PatchEncoder` and `DensePredictor` as a graph."""
 
 import numpy as np
 import torch
@@ -10,22 +8,20 @@ from myna.export.backbones import patch_features
 from myna.export.graph import Graph, Value
 from myna.export.resizing import resize, resize_photo
 from myna.features.backbones.backbone import Backbone
-from myna.features.backbones.patch_encoder import MARGIN, WINDOW, PatchEncoder
-from myna.features.patches import CELL
-from myna.learners.dense.head import DenseHead
+from myna.features.backbones.patch_encoder import MARGIN, WINDOW
+from myna.features.patches import CELL, PatchFeaturizer
+from myna.learners.dense.predictor import DensePredictor
 
 _TRACED_PATCHES = 48.0  # Few, so that tracing is quick and the example is one window.
 
 
-def head_outputs(
-    graph: Graph, backbone: Backbone, head: DenseHead, image: Value, looks: Sequence[tuple[float, bool]]
-) -> list[Value]:
-    """Outputs × rows × columns for each look, which is a number of patches and whether the photo is mirrored."""
-    patch = PatchEncoder(backbone, "cpu").patch
-    head.requires_grad_(False)
-    table = graph.constant(np.array(looks, np.float32), example=torch.tensor([[_TRACED_PATCHES, 0]]))
+def dense_outputs(graph: Graph, featurizer: PatchFeaturizer, predictor: DensePredictor, image: Value) -> Value:
+    backbone, patch, copies = featurizer.backbone, featurizer.patch, predictor.copies
+    assert backbone
+    head = predictor.head().requires_grad_(False)
+    table = graph.constant(np.array(copies, np.float32), example=torch.tensor([[_TRACED_PATCHES, 0]]))
 
-    def view(photo: Tensor, table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    def resized_copy(photo: Tensor, table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         patches, mirrored = table[index, 0], table[index, 1]
         height, width = photo.shape[:2]
         sides = ((patches * a / b).sqrt() for a, b in ((height, width), (width, height)))
@@ -35,15 +31,16 @@ def head_outputs(
         pixels = resize_photo(photo, rows * CELL, columns * CELL).index_select(1, order)
         return pixels, resize(pixels, rows * patch, columns * patch)
 
-    def look(index: Value) -> Value:
-        pixels, resized = graph.call(view, image, table, index)
+    def run_copy(index: Value) -> Value:
+        pixels, resized = graph.call(resized_copy, image, table, index)
         features = _in_windows(graph, backbone, patch, resized)
         return graph.call(lambda *arrays: head(*(array[None] for array in arrays))[0], features, pixels)[0]
 
     # In a loop, the file and the runtime hold the backbone once.
-    outputs = graph.each(graph.constant(np.array(len(looks))), look)
-    indices = (graph.constant(np.array(i)) for i in range(len(looks)))
-    return [graph.op("SequenceAt", outputs, index, example=outputs.example) for index in indices]
+    outputs = graph.each(graph.constant(np.array(len(copies))), run_copy)
+    indices = (graph.constant(np.array(i)) for i in range(len(copies)))
+    parts = [graph.op("SequenceAt", outputs, index, example=outputs.example) for index in indices]
+    return graph.call(predictor.merge, *parts)[0]
 
 
 def _in_windows(graph: Graph, backbone: Backbone, patch: int, pixels: Value) -> Value:

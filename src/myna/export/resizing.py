@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_REDUCING_GAP = 3  # As in data.images.
+_REDUCING_GAP = 3  # As in data.images.decode.
 Length = Any  # An int, or while tracing a tensor.
 
 
@@ -57,7 +57,7 @@ def resize(image: Tensor, height: Length, width: Length) -> Tensor:
 
 
 def resize_photo(image: Tensor, height: Length, width: Length, crop: float | None = None) -> Tensor:
-    """What `data.images` makes of a decoded photo: whole blocks of pixels are averaged, and the result resampled."""
+    """What `data.images.decode` makes of a photo: blocks of pixels are averaged, and the result resampled."""
     sides, spans = [_real(side) for side in image.shape[:2]], []
     for axis, (side, length) in enumerate(zip(sides, (height, width), strict=True)):
         kept = torch.minimum(*sides) * crop if crop else side

@@ -1,1 +1,1 @@
-"""Backbones, the feature cache and the run folder."""
+"""Featurizers: from a data set's inputs to what learners take. They own every decision about how inputs are read."""

@@ -15,8 +15,8 @@ import numpy as np
 import platformdirs
 from safetensors import SafetensorError, safe_open
 
-from myna.console import log
 from myna.errors import InputError
+from myna.messages import log
 from myna.state import State
 
 DEFAULT_CAP_GB = 10.0

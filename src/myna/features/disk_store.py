@@ -1,24 +1,46 @@
 """Arrays kept on disk for the length of a run, and read back a window at a time.
 
 The cache will not do for this: another run may evict an entry. Nor will a memory map, whose pages count as the
-process's own. The file has no name, so it goes when the process does.
+process's own. The file has no name, so it goes with the last array in it, or with the process.
 """
 
 import shutil
 import tempfile
+import weakref
 from contextlib import suppress
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from myna.errors import InputError
 from myna.features import cache
+from myna.messages import option
 
 
-class Stored(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stored:
+    store: "DiskStore"
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        array = np.empty(self.shape, self.dtype)
+        self.store.read_into(array, self.offset)
+        return array
+
+    def read(self, top: int, left: int, window: np.ndarray) -> None:
+        """Fill as much of `window` as the array has, from that row and column on."""
+        rows, columns = self.shape[:2]
+        for row in range(min(len(window), rows - top)):
+            offset = self.offset + ((top + row) * columns + left) * window.strides[1]
+            self.store.read_into(window[row, : columns - left], offset)
+
+
+def _close(file: Any) -> None:
+    with suppress(OSError):
+        file.close()
 
 
 class DiskStore:
@@ -29,24 +51,18 @@ class DiskStore:
             tempfile.TemporaryFile(dir=cache.folder()).close()
             self._folder = str(cache.folder())
         self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, _close, self._file)
         self.size = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with suppress(OSError):
-            self._file.close()
 
     def check_room(self, needed: float) -> None:
         if needed > (free := shutil.disk_usage(self._folder).free):
             raise InputError(
                 f"Training needs {needed / 1e9:.1f} GB more in {self._folder}, which has {free / 1e9:.1f} GB free. "
-                "Move it with MYNA_CACHE, or pass a smaller --size."
+                f"Move it with MYNA_CACHE, or pass a smaller {option('size')}."
             )
 
     def add(self, array: np.ndarray) -> Stored:
-        stored = Stored(self.size, array.shape, array.dtype)
+        stored = Stored(self, self.size, array.shape, array.dtype)
         try:
             self._file.seek(self.size)
             self._file.write(np.ascontiguousarray(array).data)
@@ -56,16 +72,6 @@ class DiskStore:
         self.size += array.nbytes
         return stored
 
-    def whole(self, stored: Stored) -> np.ndarray:
-        array = np.empty(stored.shape, stored.dtype)
-        self._file.seek(stored.offset)
+    def read_into(self, array: np.ndarray, offset: int) -> None:
+        self._file.seek(offset)
         self._file.readinto(array.data)
-        return array
-
-    def read(self, stored: Stored, top: int, left: int, window: np.ndarray) -> None:
-        """Fill as much of `window` as the array has, from that row and column on."""
-        rows, columns = stored.shape[:2]
-        cell = window.strides[1]
-        for row in range(min(len(window), rows - top)):
-            self._file.seek(stored.offset + ((top + row) * columns + left) * cell)
-            self._file.readinto(window[row, : columns - left].data)

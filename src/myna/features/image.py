@@ -1,76 +1,83 @@
-"""Embedding photos through the cache, so that each goes through a backbone once."""
+"""The featurizer that gives one vector for each photo."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from myna import ranks
-from myna.console import count, log
+from myna.config import Config
 from myna.data.dataset import Dataset
-from myna.data.images.decode import Preprocessing
-from myna.data.images.scan import distinct, gather, map_photos
+from myna.data.images.photo import Photo
 from myna.data.images.signatures import SIGNATURE_LENGTH, SIGNATURE_SIDE, signature
 from myna.errors import InputError
-from myna.features import cache
+from myna.features.backbones.backbone import SMALL_CNN
 from myna.features.backbones.encoder import Encoder
-from myna.state import key_of
+from myna.features.backbones.loading import pretrained_backbone
+from myna.features.base import VectorFeatures, unit_length
+from myna.features.photos import RECIPE, PhotoFeatures, PhotoFeaturizer, map_photos
+from myna.state import key_of, saved_as
 
-_RECIPE = 2  # Raise this when decoding, an engine or a sketch gives other numbers.
-_ROWS_PER_ENTRY = 512  # An interrupted run loses at most this many.
-
-
-def embed(
-    dataset: Dataset, encoder: Encoder, preprocessing: Preprocessing, use_cache: bool = True
-) -> tuple[Dataset, np.ndarray, np.ndarray]:
-    """The examples that could be read, with a row of features for each, and a sketch while its pixels are at hand."""
-
-    def both(pixels: np.ndarray) -> np.ndarray:
-        if not np.isfinite(features := encoder.engine()(pixels)).all():
-            raise InputError(f"The backbone {encoder.backbone.spec.name} gives features that are not numbers.")
-        return np.hstack([features.view(np.uint8), signature(pixels)])
-
-    key = None
-    if use_cache:
-        facts = {"backbone": encoder.backbone.state.fingerprint, "precision": encoder.precision}
-        key = key_of(recipe=_RECIPE, preprocessing=asdict(preprocessing), **facts)
-    dataset, rows = _map(dataset, preprocessing, both, encoder.batch_size, key, "Embedding photos")
-    if not len(rows):
-        return dataset, np.empty((0, 0), np.float32), rows
-    return dataset, rows[:, :-SIGNATURE_LENGTH].copy().view(np.float32), rows[:, -SIGNATURE_LENGTH:]
+_SCRATCH_SIZES = (8, 64)
 
 
-def sketch_photos(dataset: Dataset, deep_range: tuple[float, float] | None) -> tuple[Dataset, np.ndarray]:
-    preprocessing = Preprocessing(SIGNATURE_SIDE, 1.0, deep_range)
-    key = key_of(sketch_recipe=_RECIPE, preprocessing=asdict(preprocessing))
-    return _map(dataset, preprocessing, signature, 16, key, "Comparing photos")
+@saved_as("image")
+@dataclass(frozen=True, eq=False)
+class ImageFeaturizer(PhotoFeaturizer):
+    size: int
+    crop: float  # The share of the shorter side that is kept, around the centre.
+
+    @classmethod
+    def fit(cls, dataset: Dataset, config: Config) -> Self:
+        if config.from_scratch:
+            side = int(np.median([min(photo.size) for photo in dataset.photos]).clip(*_SCRATCH_SIZES))
+            return cls(None, dataset.photos.intensity_range(), config.size or side, 1.0)
+        backbone = pretrained_backbone(config.backbone, config.size)
+        return cls(backbone, dataset.photos.intensity_range(), backbone.spec.size, backbone.spec.crop)
+
+    def encoder(self, device: str) -> Encoder:
+        assert self.backbone
+        return self.engines.get(device) or self.engines.setdefault(device, Encoder(self.backbone, device))
+
+    def pixels(self, photo: Photo) -> np.ndarray:
+        return photo.pixels((self.size, self.size), self.intensity_range, self.crop)
+
+    def remarks(self, device: str) -> Iterator[str]:
+        yield from super().remarks(device)
+        if self.backbone:
+            name, precision = self.backbone.spec.name, self.encoder(device).precision
+            yield f"Using {name}, frozen, at {self.size} px in {precision} on {device}."
+
+    def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "ImageFeatures"]:
+        if (backbone := self.backbone) is None:
+            dataset, rows = self.signatures(dataset, use_cache)
+        else:
+            encoder, key = self.encoder(device), None
+
+            def embed(pixels: np.ndarray) -> np.ndarray:
+                if not np.isfinite(features := encoder.engine()(pixels)).all():
+                    raise InputError(f"The backbone {backbone.spec.name} gives features that are not numbers.")
+                return np.hstack([features.view(np.uint8), signature(pixels)])  # While the pixels are at hand.
+
+            if use_cache and backbone.spec.architecture != SMALL_CNN:
+                reading = self.size, self.crop, self.intensity_range
+                key = key_of(recipe=RECIPE, reading=reading, backbone=backbone.fingerprint, precision=encoder.precision)
+            dataset, rows = map_photos(dataset, self.pixels, embed, encoder.batch_size, key, "Embedding photos")
+        rows = rows if len(rows) else np.empty((0, SIGNATURE_LENGTH), np.uint8)
+        pooled, signatures = rows[:, :-SIGNATURE_LENGTH].copy().view(np.float32), rows[:, -SIGNATURE_LENGTH:]
+        return dataset, ImageFeatures(self, dataset.photos.hashes(), dataset.photos, signatures, pooled)
 
 
-def _map(
-    dataset: Dataset,
-    preprocessing: Preprocessing,
-    function: Callable[[np.ndarray], np.ndarray],
-    batch_size: int,
-    key: str | None,
-    description: str,
-) -> tuple[Dataset, np.ndarray]:
-    """A row for each photo, from the cache if there is a key. Each rank sees to its share."""
-    examples = ranks.share(distinct(dataset.examples))
-    results: dict[bytes, np.ndarray | str] = {}
-    if key:
-        results |= cache.fetch(cache.index(key), {example.digest for example in examples})
-    if results and function is not signature:
-        log(f"The cache has the features of {count(len(results), 'photo')}.")
-    missing = [example for example in examples if example.digest not in results]
-    unsaved: dict[bytes, np.ndarray] = {}
-    try:
-        for digest, row in map_photos(missing, preprocessing, function, batch_size, description):
-            results[digest] = row
-            if key and not isinstance(row, str):
-                unsaved[digest] = row
-                if len(unsaved) == _ROWS_PER_ENTRY:
-                    key, unsaved = key if cache.store(key, unsaved) else None, {}
-    finally:
-        if key and unsaved:
-            cache.store(key, unsaved)
-    return gather(dataset, dict(ranks.collect(list(results.items()))))
+@dataclass(frozen=True, eq=False)
+class ImageFeatures(PhotoFeatures, VectorFeatures):
+    featurizer: ImageFeaturizer
+    pooled: np.ndarray  # The backbone's output. Without a backbone it has no columns.
+
+    def vectors(self) -> np.ndarray:
+        return unit_length(self.pooled)
+
+    def mark_duplicates(self, dataset: Dataset) -> Dataset:
+        features = self
+        if self.featurizer.backbone and self.featurizer.size < SIGNATURE_SIDE:  # Too small to tell copies apart.
+            features = replace(self, signatures=self.featurizer.signatures(dataset, use_cache=True)[1])
+        return PhotoFeatures.mark_duplicates(features, dataset)

@@ -1,112 +1,128 @@
-"""Embedding whole photos through the cache, a block at a time, so that memory does not grow with their number."""
+"""The featurizer that gives a grid of features for each photo, a block at a time, so that memory stays bounded."""
 
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from myna import ranks
-from myna.console import progress
-from myna.data.dataset import Example
-from myna.data.images.decode import decode_whole
-from myna.data.images.scan import attempt, in_threads, read_bytes, worker_count
+from myna.config import Config
+from myna.data.dataset import Dataset
+from myna.data.images.photo import Photo, read_again
 from myna.features import cache
-from myna.features.backbones.patch_encoder import PatchEncoder
-from myna.state import key_of
+from myna.features.backbones.loading import pretrained_backbone
+from myna.features.backbones.patch_encoder import PatchEncoder, patch_of
+from myna.features.photos import RECIPE, PhotoFeatures, PhotoFeaturizer
+from myna.messages import progress
+from myna.state import key_of, saved_as
+from myna.threads import in_threads, worker_count
 
 CELL = 16  # Pixels per patch in the copy of a photo that a head sees.
-_RECIPE = 2  # Raise this when decoding or an engine gives other features.
 _BLOCK = 40_000  # Patches in memory at once, and in a cache entry.
 
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """A photo as the backbone is to see it."""
+class Resized:
+    """A photo at a size in patches, as the backbone is to see it."""
 
-    example: Example
+    photo: Photo
     rows: int
     columns: int
     mirrored: bool = False
 
     @classmethod
-    def of(cls, example: Example, patches: float, mirrored: bool = False) -> "View":
+    def of(cls, photo: Photo, patches: float, mirrored: bool = False) -> Self:
         """About that many patches, in the photo's own proportions."""
-        width, height = example.size
+        width, height = photo.size
         sides = (math.sqrt(patches * a / b) for a, b in ((height, width), (width, height)))
         rows, columns = (round(min(max(side, 1), patches)) for side in sides)
-        return cls(example, rows, columns, mirrored)
+        return cls(photo, rows, columns, mirrored)
 
     @property
-    def name(self) -> bytes:
-        return hashlib.sha256(self.example.digest + f"{self.rows} {self.columns} {self.mirrored}".encode()).digest()
-
-    def pixels(self, deep_range: tuple[float, float] | None) -> np.ndarray:
-        size = self.columns * CELL, self.rows * CELL
-        pixels = decode_whole(read_bytes(self.example), self.example.path, size, deep_range)
-        return np.ascontiguousarray(pixels[:, ::-1]) if self.mirrored else pixels
+    def key(self) -> bytes:
+        return hashlib.sha256(self.photo.digest + f"{self.rows} {self.columns} {self.mirrored}".encode()).digest()
 
 
-@dataclass(frozen=True)
-class Embedded:
-    view: View
+class Embedded(NamedTuple):
     features: np.ndarray  # rows × columns × features, int8
     pixels: np.ndarray  # CELL times as many rows and columns × 3, uint8
 
 
-@dataclass(frozen=True)
-class ViewEmbedder:
-    encoder: PatchEncoder
-    deep_range: tuple[float, float] | None
-    is_lasting: bool = True  # Whether its features are worth caching.
+@saved_as("patches")
+@dataclass(frozen=True, eq=False)
+class PatchFeaturizer(PhotoFeaturizer):
+    @classmethod
+    def fit(cls, dataset: Dataset, config: Config) -> Self:
+        backbone = None if config.from_scratch else pretrained_backbone(config.backbone, None, any_size=True)
+        return cls(backbone, dataset.photos.intensity_range())
 
-    def blocks(self, views: Sequence[View], problems: dict[str, str], use_cache: bool) -> Iterator[list[Embedded]]:
-        """The views that can be read, in order. `problems` gets the reason for each other photo, by its name."""
-        key, index = "", {}
-        if use_cache := use_cache and self.is_lasting:
-            facts = {"backbone": self.encoder.backbone.state.fingerprint, "precision": self.encoder.precision}
-            key = key_of(patch_recipe=_RECIPE, deep_range=self.deep_range, **facts)
-            index = cache.index(key)
-        with progress("Embedding photos", len(views)) as advance:
-            for block in _split(views):
-                own, results, new = ranks.share(block), [], {}
-                known = cache.fetch(index, {view.name for view in own})
-                for view, result in zip(own, self._embed(own, known), strict=True):
+    @property
+    def patch(self) -> int:
+        """Its side in the pixels that the backbone sees."""
+        return patch_of(self.backbone) if self.backbone else CELL
+
+    def encoder(self, device: str) -> PatchEncoder:
+        assert self.backbone
+        return self.engines.get(device) or self.engines.setdefault(device, PatchEncoder(self.backbone, device))
+
+    def pixels(self, resized: Resized) -> np.ndarray:
+        pixels = read_again(resized.photo, (resized.columns * CELL, resized.rows * CELL), self.intensity_range)
+        return np.ascontiguousarray(pixels[:, ::-1]) if resized.mirrored else pixels
+
+    def remarks(self, device: str) -> Iterator[str]:
+        yield from super().remarks(device)
+        if self.backbone:
+            yield f"Using {self.backbone.spec.name}, frozen, in {self.encoder(device).precision} on {device}."
+
+    def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "PatchFeatures"]:
+        dataset, signatures = self.signatures(dataset, use_cache)
+        return dataset, PatchFeatures(self, dataset.photos.hashes(), dataset.photos, signatures, device, use_cache)
+
+
+@dataclass(frozen=True, eq=False)
+class PatchFeatures(PhotoFeatures):
+    """A photo's features are megabytes, so they are computed on request."""
+
+    featurizer: PatchFeaturizer
+    device: str
+    use_cache: bool
+
+    def embed(self, inputs: Sequence[Resized], description: str | None = "Embedding photos") -> Iterator[Embedded]:
+        encoder, key, index = self.featurizer.encoder(self.device), "", {}
+        if use_cache := self.use_cache:
+            engine = {"backbone": encoder.backbone.fingerprint, "precision": encoder.precision}
+            index = cache.index(key := key_of(patch_recipe=RECIPE, reading=self.featurizer.intensity_range, **engine))
+
+        def embed(known: dict[bytes, np.ndarray], resized: Resized) -> Embedded:
+            pixels = self.featurizer.pixels(resized)
+            if (features := known.get(resized.key)) is None:
+                size = resized.columns * encoder.patch, resized.rows * encoder.patch
+                features = encoder(np.asarray(Image.fromarray(pixels).resize(size)))
+            return Embedded(features, pixels)
+
+        with progress(description, len(inputs)) as advance:
+            for own in map(ranks.share, _blocks(inputs)):
+                known, results = cache.fetch(index, {resized.key for resized in own}), []
+                for result in in_threads(partial(embed, known), own):
                     results.append(result)
-                    if not isinstance(result, str) and view.name not in known:
-                        new[view.name] = result[0]
                     advance(ranks.count())
+                new = {r.key: result.features for r, result in zip(own, results, strict=True) if r.key not in known}
                 if use_cache and new:
                     use_cache = cache.store(key, new)
-                done = []
-                for view, result in zip(block, ranks.collect(results), strict=True):
-                    if isinstance(result, str):
-                        problems[view.example.name] = result
-                    else:
-                        done.append(Embedded(view, *result))
-                yield done
-
-    def _embed(
-        self, views: Sequence[View], known: dict[bytes, np.ndarray]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray] | str]:
-        def embed(view: View) -> tuple[np.ndarray, np.ndarray]:
-            pixels, patch = view.pixels(self.deep_range), self.encoder.patch
-            if (features := known.get(view.name)) is None:
-                resized = Image.fromarray(pixels).resize((view.columns * patch, view.rows * patch))
-                features = self.encoder(np.asarray(resized))
-            return features, pixels
-
-        return in_threads(lambda view: attempt(lambda _: embed(view), view.example), views)
+                yield from ranks.collect(results)
 
 
-def _split(views: Sequence[View]) -> Iterator[list[View]]:
-    block: list[View] = []
+def _blocks(inputs: Sequence[Resized]) -> Iterator[list[Resized]]:
+    block: list[Resized] = []
     patches, multiple = 0, ranks.by_first(worker_count) * ranks.count()  # So that no core waits.
-    for view in views:
-        block.append(view)
-        patches += view.rows * view.columns
+    for resized in inputs:
+        block.append(resized)
+        patches += resized.rows * resized.columns
         if patches >= _BLOCK and len(block) % multiple == 0:
             yield block
             block, patches = [], 0

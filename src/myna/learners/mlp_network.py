@@ -1,8 +1,10 @@
-"""Several perceptrons side by side, which run and learn in one batched pass."""
+"""Several MLPs side by side, which run and learn in one batched pass."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,11 +12,10 @@ from torch import Tensor, nn
 
 from myna.features.backbones.cnns import ACTIVATIONS
 from myna.features.backbones.networks import arrays_of, seeded
-from myna.features.tabular import Expansion
-from myna.learners.linear import LinearHead, unit_length
-from myna.state import State
-
-_AT_ONCE = 2048
+from myna.features.base import VectorFeatures
+from myna.learners.base import in_fixed_blocks
+from myna.learners.linear import LinearPredictor
+from myna.state import saved_as
 
 
 class MlpEnsemble(nn.Module):
@@ -25,8 +26,8 @@ class MlpEnsemble(nn.Module):
 
     def __init__(self, widths: Sequence[int], members: int, activation: str) -> None:
         super().__init__()
-        self.shape = {"widths": list(widths), "members": members, "activation": activation}
-        self.widths, self.members, self.activation = list(widths), members, ACTIVATIONS[activation]()
+        self.widths, self.members, self.activation_name = list(widths), members, activation
+        self.activation = ACTIVATIONS[activation]()
         self.register_buffer("centre", torch.zeros(widths[0]))
         self.register_buffer("gain", torch.ones(()))
         pairs = list(itertools.pairwise(widths))
@@ -42,66 +43,64 @@ class MlpEnsemble(nn.Module):
             x = torch.baddbmm(bias, x * kept if depth == 1 and kept is not None else x, weight)
         return x.transpose(0, 1)
 
-    def only(self, members: np.ndarray) -> "MlpEnsemble":
-        return self._with({k: v[members] if v.ndim == 3 else v for k, v in self.state_dict().items()})
+    @classmethod
+    def from_weights(cls, state: Mapping[str, Tensor], activation: str) -> Self:
+        """A copy on the CPU."""
+        layers = [state[f"weights.{i}"] for i in range(sum(name.startswith("weights.") for name in state))]
+        with seeded(0):
+            network = cls([len(state["centre"]), *(layer.shape[2] for layer in layers)], len(layers[0]), activation)
+        network.load_state_dict(state)
+        return network
 
-    def beside(self, other: "MlpEnsemble") -> "MlpEnsemble":
+    def only(self, members: slice) -> Self:
+        state = {name: x[members] if x.ndim == 3 else x for name, x in self.state_dict().items()}
+        return self.from_weights(state, self.activation_name)
+
+    def beside(self, other: Self) -> Self:
         theirs = other.state_dict()
-        return self._with({k: torch.cat([v, theirs[k]]) if v.ndim == 3 else v for k, v in self.state_dict().items()})
+        state = {name: torch.cat([x, theirs[name]]) if x.ndim == 3 else x for name, x in self.state_dict().items()}
+        return self.from_weights(state, self.activation_name)
 
-    def _with(self, state: dict[str, Tensor]) -> "MlpEnsemble":
-        """A copy on the CPU, with other members."""
-        with seeded(0):
-            result = MlpEnsemble(self.widths, len(state["weights.0"]), str(self.shape["activation"]))
-        result.load_state_dict(state)
-        return result
-
-    @classmethod
-    def from_linear(cls, head: LinearHead) -> "MlpEnsemble":
-        with seeded(0):
-            result = cls(head.weight.shape[::-1], 1, "relu")
-        result.gain.fill_(result.widths[0] ** 0.5)  # Inputs of unit variance, which usual learning rates expect.
-        result.weights[0].data[0] = torch.tensor(head.weight.T) / result.gain
-        result.biases[0].data[0, 0] = torch.tensor(head.bias)
-        return result
-
-    def as_linear(self) -> LinearHead:
-        weight = (self.gain * self.weights[0][0]).T.contiguous()
-        return LinearHead(weight.numpy(force=True), (self.biases[0][0, 0] - weight @ self.centre).numpy(force=True))
+    def copy_members(self, source: Self, members: slice) -> None:
+        for own, theirs in zip(self.parameters(), source.parameters(), strict=True):
+            own.data[members] = theirs.data[members]
 
 
-class EnsembleHead:
-    """Trained perceptrons on a backbone's features or, with an expansion, on a table's cells."""
-
-    def __init__(self, perceptrons: MlpEnsemble, expansion: Expansion | None) -> None:
-        self.perceptrons, self.expansion = perceptrons, expansion
-
-    def inputs(self, features: np.ndarray) -> np.ndarray:
-        return self.expansion(features) if self.expansion else unit_length(features)
-
-    def vectors(self, features: np.ndarray) -> np.ndarray:
-        """Of unit length, for comparing examples. A constant beside a row's inputs keeps how far out it lies."""
-        inputs = self.inputs(features)
-        if self.expansion:
-            inputs = np.c_[inputs, np.full(len(inputs), features.shape[1] ** 0.5, np.float32)]
-        return unit_length(inputs)
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        device = self.perceptrons.gain.device
-        with torch.no_grad():
-            parts = (features[start : start + _AT_ONCE] for start in range(0, len(features) or 1, _AT_ONCE))
-            return torch.cat(
-                [self.perceptrons(torch.tensor(self.inputs(x), device=device)).cpu() for x in parts]
-            ).numpy()
-
-    def to_bundle(self) -> State:
-        expansion = {f"expansion/{k}": v for k, v in asdict(self.expansion).items()} if self.expansion else {}
-        return State({"perceptrons": self.perceptrons.shape}, arrays_of(self.perceptrons, "perceptrons/") | expansion)
+@saved_as("mlp")
+@dataclass(frozen=True, eq=False)
+class MlpPredictor:
+    weights: dict[str, np.ndarray]
+    activation: str
 
     @classmethod
-    def from_bundle(cls, state: State) -> "EnsembleHead":
-        with seeded(0):
-            perceptrons = MlpEnsemble(**state.description["perceptrons"])
-        perceptrons.load_state_dict({k: torch.tensor(v) for k, v in state.part("perceptrons/").items()})
-        expansion = state.part("expansion/")
-        return cls(perceptrons, Expansion(**expansion) if expansion else None)
+    def of(cls, network: MlpEnsemble) -> Self:
+        return cls(arrays_of(network), network.activation_name)
+
+    @cached_property
+    def _network(self) -> MlpEnsemble:
+        return as_network(self).requires_grad_(False)
+
+    def __call__(self, features: VectorFeatures) -> np.ndarray:
+        with torch.autocast("cpu", enabled=False):  # The caller's may be on.
+            return in_fixed_blocks(lambda vectors: self._network(torch.tensor(vectors)).numpy(), features)
+
+
+def as_network(predictor: LinearPredictor | MlpPredictor) -> MlpEnsemble:
+    """A fresh module, to train further or to export."""
+    if isinstance(predictor, MlpPredictor):
+        return MlpEnsemble.from_weights(
+            {k: torch.tensor(v) for k, v in predictor.weights.items()}, predictor.activation
+        )
+    weight, bias = torch.tensor(predictor.weight.T)[None], torch.tensor(predictor.bias)[None, None]
+    gain = torch.tensor(weight.shape[1] ** 0.5)  # Inputs of unit variance, which usual learning rates expect.
+    state = {"centre": torch.zeros(weight.shape[1]), "gain": gain, "weights.0": weight / gain, "biases.0": bias}
+    return MlpEnsemble.from_weights(state, "relu")
+
+
+def as_predictor(network: MlpEnsemble) -> LinearPredictor | MlpPredictor:
+    """Linear where it can be, so that it needs no torch."""
+    if len(network.widths) > 2 or network.members > 1:
+        return MlpPredictor.of(network)
+    weight = (network.gain * network.weights[0][0]).T.contiguous()
+    bias = network.biases[0][0, 0] - weight @ network.centre
+    return LinearPredictor(weight.numpy(force=True), bias.numpy(force=True))

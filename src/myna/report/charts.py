@@ -1,32 +1,17 @@
 """The geometry of charts. The templates turn it into SVG and HTML."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from myna.report.text import short
+from myna.tasks.display import Plot
+from myna.text import short
 
 _MOST_POINTS = 200
 _MOST_LINES = 5  # As many as the style sheet has colours.
-MOST_BARS = 500
-
-
-@dataclass(frozen=True)
-class Bar:
-    name: str
-    length: float  # From 0 to 1.
-    value: str
-    note: str = ""
-    other: str = ""  # The second class of a pair.
-
-
-@dataclass(frozen=True)
-class Bars:
-    rows: Sequence[Bar]
-    total: int  # With those that did not fit.
 
 
 @dataclass(frozen=True)
@@ -69,29 +54,35 @@ def _compact(value: float) -> str:
     return f"{value:.10g}" if 1e-3 <= abs(value) < 1e10 else f"{value:.4g}".replace("e-0", "e-")
 
 
+_AXES: dict[str, Callable[[str, np.ndarray], Axis]] = {
+    "linear": axis,
+    "log": log_axis,
+    "percent": lambda name, values: axis(name, values, percent=True),
+    "unit": lambda name, _: axis(name, [0, 1], percent=True),
+}
+
+
 class Chart:
     width, height, top, right, bottom = 360, 236, 10, 340, 214
 
-    def __init__(
-        self,
-        title: str,
-        x: Axis,
-        y: Axis,
-        lines: Mapping[str, np.ndarray] | None = None,
-        dots: np.ndarray | None = None,
-        radii: np.ndarray | float = 2.2,
-        diagonal: bool = False,
-    ) -> None:
-        self.title, self.x, self.y, self.diagonal = short(title), x, y, diagonal
+    def __init__(self, plot: Plot) -> None:
+        lines = {name: np.array(points, float) for name, points in list(plot.lines.items())[:_MOST_LINES]}
+        dots, marks = np.array(plot.dots or np.empty((0, 2)), float), np.array(plot.marks, float)
+        if plot.scales[0] == "log":
+            lines, marks = {name: np.c_[np.log10(p[:, 0]), p[:, 1]] for name, p in lines.items()}, np.log10(marks)
+        points = np.concatenate([*lines.values(), dots[:, :2]])
+        spans = (points, points) if plot.diagonal else (np.r_[points[:, 0], marks], points[:, 1])
+        x, y = (
+            _AXES[scale](name, span) for scale, name, span in zip(plot.scales, (plot.x, plot.y), spans, strict=True)
+        )
+        self.title, self.x, self.y, self.diagonal = short(plot.title), x, y, plot.diagonal
         self.left = 12 + 7 * max(len(label) for _, label in y.ticks)
         self.x_ticks = [(self._across(place), label) for place, label in x.ticks]
         self.y_ticks = [(self._up(place), label) for place, label in y.ticks]
-        self.lines = [
-            (short(name), self._place(_thin(points))) for name, points in list((lines or {}).items())[:_MOST_LINES]
-        ]
-        self.dots = []
-        if dots is not None:
-            self.dots = list(zip(self._place(dots), np.broadcast_to(np.round(radii, 1), len(dots)), strict=True))
+        self.lines = [(short(name), self._place(_thin(line))) for name, line in lines.items()]
+        self.marks = self._across(marks).tolist()
+        radii = 2.5 + 5.5 * np.sqrt(dots[:, 2] / dots[:, 2].max()) if dots.shape[1] > 2 else np.full(len(dots), 2.2)
+        self.dots = list(zip(self._place(dots), radii.round(1).tolist(), strict=True))
 
     def _across(self, values: ArrayLike) -> np.ndarray:
         return (self.left + self.x.shares(values) * (self.right - self.left)).round(1)

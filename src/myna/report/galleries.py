@@ -1,41 +1,39 @@
 """Choosing the examples to show: mistakes, suspect labels, duplicates, boxes and masks."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from myna.data.dataset import Example
-from myna.data.images.scan import in_threads
-from myna.report.pictures import Painter, Picture
-from myna.report.subject import Subject, amount
-from myna.report.text import answer, file_name
-from myna.tasks.findings import GALLERY, Sight, Verdict
+import numpy as np
 
-_GROUP = 4  # The most members of a group of duplicates that are shown.
+from myna.report.pictures import Picture, paint
+from myna.report.subject import Subject, file_name
+from myna.tasks.overlay import Overlay
+from myna.text import answer, count
+from myna.threads import in_threads
+
+GALLERY = 24  # The most examples of one kind.
+_GROUP = 4  # The most members of a group of duplicates.
 
 
 @dataclass
 class Card:
-    example: Example
-    label: str = ""
+    row: int
+    name: str
+    split: str
+    label: str
     suggested: str = ""
     problem: str = ""
     bits: float | None = None
-    sight: Sight | None = None
-    spot: tuple[float, ...] | None = None
+    overlays: Sequence[Overlay] | None = None
     picture: Picture | None = None
-
-    @property
-    def name(self) -> str:
-        return file_name(self.example.name)
 
 
 @dataclass(frozen=True)
-class Group:
+class CardGroup:
     cards: list[Card]
-    marks: Sequence[str] = ()
-    hidden: int = 0
+    marks: Sequence[str]
+    hidden: int
 
 
 @dataclass(frozen=True)
@@ -44,78 +42,83 @@ class Gallery:
     title: str
     text: str
     cards: list[Card] = field(default_factory=list)
-    groups: list[Group] = field(default_factory=list)
+    groups: list[CardGroup] = field(default_factory=list)
 
 
-def galleries(subject: Subject, painter: Painter | None) -> list[Gallery]:
-    """Without a painter, no card gets a picture."""
+def galleries(subject: Subject, pictured: bool) -> list[Gallery]:
     ranked = [_mistakes(subject), _suspects(subject)]
     found = [*(reversed(ranked) if subject.audit else ranked), _duplicates(subject)]
-    if painter:
-        found.append(_sights(subject, {card.example.name for gallery in found for card in gallery.cards}))
-        cards = [card for gallery in found for card in gallery.cards]
-        cards += [card for gallery in found for group in gallery.groups for card in group.cards]
+    if pictured:
+        found.append(_typical(subject, {card.row for gallery in ranked for card in gallery.cards}))
+        cards = [card for gallery in found for part in (gallery, *gallery.groups) for card in part.cards]
+        photos, intensity_range = subject.dataset.photos.items, subject.dataset.learning().photos.intensity_range()
         # A suspect is often among the worst mistakes too.
-        jobs = {(card.example.name, card.sight is None, card.spot): card for card in cards}
-        painted = in_threads(lambda card: painter.paint(card.example, card.sight, card.spot), jobs.values())
+        jobs = {(card.row, card.overlays is None): card for card in cards}
+        painted = in_threads(lambda card: paint(photos[card.row], card.overlays, intensity_range), list(jobs.values()))
         pictures = dict(zip(jobs, painted, strict=True))
         for card in cards:
-            card.picture = pictures[card.example.name, card.sight is None, card.spot]
+            card.picture = pictures[card.row, card.overlays is None]
     return [gallery for gallery in found if gallery.cards or gallery.groups]
 
 
-def _card(subject: Subject, verdict: Verdict) -> Card:
-    sight = subject.findings.sights.get(verdict.example.name)
-    label, suggested, spot = answer(verdict.label), answer(verdict.suggested), verdict.box and tuple(verdict.box)
-    return Card(verdict.example, label, suggested, verdict.problem, verdict.surprise_bits, sight, spot)
+def _card(subject: Subject, row: int, label: str | float) -> Card:
+    return Card(row, file_name(str(subject.dataset.ids[row])), subject.dataset.splits[row], answer(label))
+
+
+def _cards(subject: Subject, places: np.ndarray) -> list[Card]:
+    issues, cards = subject.issues, []
+    for place in places.tolist():
+        cards.append(card := _card(subject, subject.findings.rows[place], issues.label[place]))
+        card.suggested, card.problem = answer(issues.suggested[place]), issues.problem[place]
+        card.bits, card.overlays = issues.surprise_bits[place], issues.overlays[place]
+    return cards
 
 
 def _mistakes(subject: Subject) -> Gallery:
-    verdicts = iter(subject.judged_when_scored if subject.split else ())
+    issues, places = subject.issues, subject.scored
     title, text = "Worst mistakes", f"The {subject.split} {subject.unit}s whose labels surprise the model most."
     if subject.audit:
-        verdicts = (verdict for verdict in subject.findings.verdicts if not verdict.flagged)
-        title, text = "Worth a look", "The most surprising labels that are not flagged."
-    if subject.task == "classify":
-        verdicts = (verdict for verdict in verdicts if verdict.label != verdict.suggested)
-    elif subject.task == "detect":
-        verdicts = (verdict for verdict in verdicts if verdict.problem)
-    cards = [_card(subject, verdict) for verdict in islice(verdicts, GALLERY // 2 if subject.dense else GALLERY)]
-    return Gallery("mistakes", title, text, cards)
+        places, title, text = (
+            np.flatnonzero(~issues.flagged),
+            "Worth a look",
+            "The most surprising labels that are not flagged.",
+        )
+    places = places[((issues.label != issues.suggested) | issues.box.astype(bool))[places]]
+    return Gallery("mistakes", title, text, _cards(subject, places[: GALLERY // (1 + subject.task.targets.dense)]))
 
 
 def _suspects(subject: Subject) -> Gallery:
-    total, cards = len(subject.suspects), [_card(subject, verdict) for verdict in subject.suspects[:GALLERY]]
-    text = f"Probably wrong: the labels of {amount(total, subject.unit)}, the most surprising first."
+    total = len(subject.suspects)
+    text = f"Probably wrong: the labels of {count(total, subject.unit)}, the most surprising first."
     text += f" These are the first {GALLERY}; suspects.csv has the rest." * (total > GALLERY)
-    return Gallery("suspects", "Suspect labels", text, cards)
+    return Gallery("suspects", "Suspect labels", text, _cards(subject, subject.suspects[:GALLERY]))
 
 
 def _duplicates(subject: Subject) -> Gallery:
-    def label(example: Example) -> str | float:
-        return example.value if subject.task == "regress" else example.label
-
-    marked = []
-    for members in subject.findings.duplicates:
+    answers, splits, found, groups = (
+        subject.dataset.targets.answers,
+        subject.dataset.splits,
+        subject.findings.copies,
+        [],
+    )
+    for rows, conflict, leak in found[: GALLERY // 2]:
         # One of each kind comes first, so that the few members shown make the mark plain.
-        kinds = {(label(example), example.split): example for example in members}
-        labels, splits = (len({kind[i] for kind in kinds}) > 1 for i in (0, 1))
-        marked.append((["different labels"] * labels + ["across splits"] * splits, kinds, members))
-    groups = []
-    for marks, kinds, members in heapq.nlargest(GALLERY // 2, marked, key=lambda entry: len(entry[0])):
-        chosen = {example.name: example for example in (*islice(kinds.values(), _GROUP), *members[:_GROUP])}
-        cards = [Card(example, answer(label(example))) for example in islice(chosen.values(), _GROUP)]
-        groups.append(Group(cards, marks, len(members) - len(cards)))
-    text = f"{amount(len(marked), 'group')} of the same or nearly the same {subject.unit}."
-    text += f" These are {len(groups)}, the most harmful first." * (len(marked) > len(groups))
+        kinds = {(answers[row], splits[row]): row for row in reversed(rows.tolist())}
+        chosen = list(dict.fromkeys([*islice(kinds.values(), _GROUP), *rows[:_GROUP].tolist()]))[:_GROUP]
+        cards, marks = (
+            [_card(subject, row, answers[row]) for row in chosen],
+            ["different labels"] * conflict + ["across splits"] * leak,
+        )
+        groups.append(CardGroup(cards, marks, len(rows) - len(cards)))
+    text = f"{count(len(found), 'group')} of the same or nearly the same {subject.unit}."
+    text += f" These are {len(groups)}, the most harmful first." * (len(found) > len(groups))
     return Gallery("duplicates", "Duplicates", text, groups=groups)
 
 
-def _sights(subject: Subject, shown: set[str]) -> Gallery:
-    sights = subject.findings.sights
-    examples = {example.name: example for example in subject.dataset.examples if example.name in sights}
-    # From the end, where the typical photos are: the worst have their own gallery.
-    names = [name for name in sights if name in examples and name not in shown][-GALLERY:]
-    cards = [Card(examples[name], sight=sights[name]) for name in names]
-    title = "Boxes" if subject.task == "detect" else "Masks"
-    return Gallery("sights", title, "More photos, with your labels beside what the model sees.", cards)
+def _typical(subject: Subject, shown: set[int]) -> Gallery:
+    """Even steps through the ranking, for the tasks that draw."""
+    places = np.flatnonzero(subject.issues.overlays.astype(bool) & ~np.isin(subject.findings.rows, list(shown)))
+    cards = _cards(subject, places[:: len(places) // GALLERY + 1])
+    for card in cards:
+        card.label = card.suggested = card.problem = ""
+    return Gallery("overlays", "More photos", "From the worst to the best, with your labels beside the model's.", cards)

@@ -1,56 +1,58 @@
 """The report: one HTML file that needs no network and no script."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from myna.console import printable
-from myna.data.dataset import Dataset
-from myna.report import advice, scores
+from myna.findings import Findings
+from myna.report import advice
+from myna.report.charts import Chart
 from myna.report.contents import contents
 from myna.report.galleries import galleries
-from myna.report.headline import figures, headline
-from myna.report.pictures import Painter
 from myna.report.subject import Subject
-from myna.report.text import short
-from myna.tasks.findings import Findings
+from myna.tasks.display import Bars, Grid, Plot, Scores, Section
+from myna.text import number, printable, short
 
 
-def render(
-    dataset: Dataset,
-    metrics: dict[str, Any],
-    findings: Findings,
-    *,
-    classes: Sequence[str] = (),
-    thumbnails: bool = True,
-    deep_range: tuple[float, float] | None = None,
-    audit: bool = False,
-) -> str:
-    """`classes` are the model's, to which masks refer. A section whose figures are missing is left out."""
-    subject = Subject(dataset, metrics, findings, classes, audit)
-    pictured = thumbnails and subject.unit == dataset.unit == "photo"
+def render(findings: Findings, metrics: Scores | None, thumbnails: bool = True, audit: bool = False) -> str:
+    subject = Subject(findings, metrics, audit)
+    task, scores, pictured = subject.task, subject.scores, thumbnails and subject.unit == "photo"
     return _template().render(
         subject=subject,
-        headline=headline(subject),
-        figures=list(figures(subject)),
+        headline=advice.headline(subject),
+        figures=list(task.figures(scores)) if scores else [],
         cautions=list(advice.cautions(subject)),
         steps=list(advice.steps(subject)),
         contents=contents(subject),
-        curves=list(scores.curves(subject)),
-        finetuning=scores.finetuning(subject),
-        by_class=scores.by_class(subject),
-        confusions=scores.confusions(subject),
-        matrix=scores.matrix(subject),
-        predictions=scores.predictions(subject),
-        spreads=scores.spreads(subject),
-        calibration=scores.calibration(subject),
-        deferral=scores.deferral(subject),
+        sections=[*_learning(subject), *(task.sections(scores, subject.issues[subject.scored]) if scores else ())],
         pictured=pictured,
-        galleries=galleries(subject, Painter(subject.classes, deep_range) if pictured else None),
+        galleries=galleries(subject, pictured),
     )
+
+
+def _learning(subject: Subject) -> Iterator[Section]:
+    plots = [
+        Plot(
+            c["x"],
+            c["y"],
+            c["title"],
+            c["lines"],
+            marks=c["kept"],
+            scales=("log" if c["log_x"] else "linear", "linear"),
+        )
+        for c in subject.training.get("curves", ())
+    ]
+    text = "Upright lines mark what was kept."
+    if trial := subject.training.get("finetune"):
+        text += (
+            f" On the photos that select, {trial['measure']} is {number(trial['frozen'], 3)} frozen and "
+            f"{number(trial['finetuned'], 3)} fine-tuned, "
+            f"so Myna kept the {'fine-tuned' if trial['kept'] else 'frozen'} model."
+        )
+    if plots:
+        yield Section("learning", "Learning curves", text, plots)
 
 
 @functools.cache
@@ -63,7 +65,8 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["short"] = short
+    environment.filters |= {"short": short, "chart": Chart}
+    environment.tests |= {"bars": lambda item: isinstance(item, Bars), "grid": lambda item: isinstance(item, Grid)}
     return environment.get_template("page.html")
 
 

@@ -4,7 +4,6 @@ import json
 import secrets
 import shutil
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,16 @@ from safetensors.numpy import load_file, save_file
 
 from myna.data.files import CHECKPOINT, is_clutter
 from myna.errors import InputError
-from myna.features.backbones.backbone import Backbone
+from myna.messages import option
+from myna.runs.format import FORMAT, FORMAT_VERSION, Run, from_saved, to_saved
+from myna.runs.migration import migrate
 from myna.state import State
-from myna.training.checkpoint_file import has_progress, read_checkpoint
+from myna.training.checkpoint_file import has_progress, locked, read_checkpoint, remove_checkpoint
 
-FORMAT, FORMAT_VERSION = "myna-run", 2  # A run of format 1 is also one of format 2.
 RESULT_FILES = ("report.html", "suspects.csv", "duplicates.csv", "skipped.csv", "repaired.csv")
-_FILES = ("model.safetensors", "metrics.json", *RESULT_FILES, "model.json")
+_TEXT_FILES = (*RESULT_FILES, "held_out.csv")
+_FILES = ("model.safetensors", "metrics.json", *_TEXT_FILES, "model.json")
 _STAGING = ".myna-partial-"
-
-
-@dataclass(frozen=True)
-class Run:
-    backbone: Backbone | None  # A model of a table has none.
-    task: State  # All that the task learned on top of the backbone.
-    metrics: dict[str, Any]
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
@@ -40,17 +34,22 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 def check_destination(out: Path, overwrite: bool, resume: bool = False) -> State | None:
     """Fail now if the run could not be written later. With `resume`, return the checkpoint, if there is one."""
+    again = option("overwrite", True)
     checkpoint = (
         read_checkpoint(out) if out.is_dir() and not (overwrite and not resume and read_manifest(out)) else None
     )
     if checkpoint and has_progress(checkpoint) and not (overwrite or resume):
-        raise InputError(f"{out} holds an unfinished run. Go on with --resume, or start again with --overwrite.")
-    if read_manifest(out):
+        raise InputError(
+            f"{out} holds an unfinished run. Go on with {option('resume', True)}, or start again with {again}."
+        )
+    if manifest := read_manifest(out):
         if not (overwrite or resume):
-            raise InputError(f"{out} already holds a run. Choose another --out, or replace it with --overwrite.")
+            raise InputError(f"{out} already holds a run. Choose another folder, or replace it with {again}.")
+        if manifest.get("format_version") in (1, 2) and (out / "held_out.csv").exists() and overwrite:
+            raise InputError(f"{out / 'held_out.csv'} was not written by Myna, and a run now has that file. Rename it.")
     elif not checkpoint and out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
         damaged = ", or one whose model.json is damaged" * (out / "model.json").exists()
-        raise InputError(f"{out} holds files that are not a Myna run{damaged}. Choose a new or empty folder for --out.")
+        raise InputError(f"{out} holds files that are not a Myna run{damaged}. Choose a new or empty folder.")
     if folders := [name for name in _FILES if (out / name).is_dir()]:
         raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists() or path.is_symlink())
@@ -63,12 +62,20 @@ def check_destination(out: Path, overwrite: bool, resume: bool = False) -> State
     return checkpoint if resume else None
 
 
-def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
-    """Into the folder that holds this run's checkpoint, which vouches for the folder until the last file is in."""
+def save_run(out: Path, run: Run, overwrite: bool) -> None:
+    check_destination(out, overwrite)
+    with locked(out):
+        check_destination(out, overwrite)  # Again: another run may have come since.
+        write_run(out, run)
+        remove_checkpoint(out)
+
+
+def write_run(out: Path, run: Run) -> None:
+    """A checkpoint in the folder vouches for it until the last file is in."""
     staging = out / f"{_STAGING}{secrets.token_hex(8)}"
     try:
         staging.mkdir(parents=True)
-        _write_files(staging, run, results)
+        _write_files(staging, run)
         _replace_files(staging, out)
         for leftover in out.glob(f"{_STAGING}*"):  # Of a run that was killed just here.
             shutil.rmtree(leftover, ignore_errors=True)
@@ -78,37 +85,32 @@ def write_run(out: Path, run: Run, results: dict[str, bytes]) -> None:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _write_files(folder: Path, run: Run, results: dict[str, bytes]) -> None:
-    parts = {"backbone": run.backbone.state if run.backbone else State({}, {}), "task": run.task}
-    manifest = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        **run.task.description,
-        "backbone": parts["backbone"].description,
-        "fingerprints": {name: part.fingerprint for name, part in parts.items()},
-    }
+def _write_files(folder: Path, run: Run) -> None:
+    saved = to_saved(run)
+    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **saved.metadata, "fingerprint": saved.fingerprint}
     for name, content in (("model.json", manifest), ("metrics.json", run.metrics)):
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
         (folder / name).write_bytes(text.encode(errors="backslashreplace"))
-    for name, data in results.items():
+    for name, data in run.files.items():
         (folder / name).write_bytes(data)
-    arrays = {f"{prefix}/{name}": array for prefix, part in parts.items() for name, array in part.arrays.items()}
-    save_file(arrays, folder / "model.safetensors")
+    save_file(saved.arrays, folder / "model.safetensors")
     shutil.copymode(folder / "model.json", folder / "model.safetensors")  # safetensors ignores the umask.
 
 
 def _replace_files(staging: Path, out: Path) -> None:
     """Swap Myna's files and no others. The folder itself stays: it may be a mount, or hold the user's notes."""
+    new = {path.name for path in staging.iterdir()}  # A run of an early format has fewer.
     try:
         for name in _FILES:
             if (out / name).exists():
                 (out / name).replace(staging / f"old-{name}")
-            (staging / name).replace(out / name)
+            if name in new:
+                (staging / name).replace(out / name)
     except BaseException:
         for name in _FILES:
             if (staging / f"old-{name}").exists():
                 (staging / f"old-{name}").replace(out / name)
-            elif not (staging / name).exists():
+            elif name in new and not (staging / name).exists():
                 (out / name).unlink()
         raise
 
@@ -116,7 +118,7 @@ def _replace_files(staging: Path, out: Path) -> None:
 def read_run(folder: Path) -> Run:
     if not (folder / "model.json").is_file():
         if (folder / CHECKPOINT).exists():
-            raise InputError(f"{folder} is unfinished. Run its myna train command again with --resume.")
+            raise InputError(f"{folder} is unfinished. Train it again with {option('resume', True)}.")
         raise InputError(
             f"{folder} is not a run: " + ("it has no model.json." if folder.is_dir() else "no such folder.")
         )
@@ -141,9 +143,20 @@ def read_run(folder: Path) -> Run:
         raise InputError(f"{folder / 'metrics.json'} is damaged.")
 
     del manifest["format"]
-    fingerprints = manifest.pop("fingerprints", None)
-    backbone = State(manifest.pop("backbone", {}), State({}, arrays).part("backbone/"))
-    task = State(manifest, State({}, arrays).part("task/"))
-    if version not in (1, 2) or fingerprints != {"backbone": backbone.fingerprint, "task": task.fingerprint}:
+    if version == FORMAT_VERSION:
+        fingerprint, saved = manifest.pop("fingerprint", None), State(manifest, arrays)
+        whole = saved if fingerprint == saved.fingerprint else None
+    else:
+        whole = migrate(manifest, arrays) if version in (1, 2) else None
+    if whole is None:
         raise InputError(f"{folder} is damaged: model.json or model.safetensors has changed since it was written.")
-    return Run(Backbone(backbone) if backbone.description else None, task, metrics)
+    own = _TEXT_FILES if version == FORMAT_VERSION else RESULT_FILES
+    try:
+        return from_saved(
+            whole, metrics, {name: (folder / name).read_bytes() for name in own if (folder / name).is_file()}
+        )
+    except (KeyError, TypeError, InputError) as error:
+        writer = manifest.get("myna_version")
+        raise InputError(
+            f"{folder} is from Myna {writer}, and holds what this one lacks ({error}). Upgrade Myna."
+        ) from None

@@ -1,7 +1,6 @@
 """Writing predictions without harming a file of the user's."""
 
 import hashlib
-import itertools
 import json
 import os
 import secrets
@@ -10,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from myna.data.files import OUTPUT_LIST, clean_name, is_clutter
+from myna.data.files import OUTPUT_LIST, clean_name, is_clutter, short_names
 from myna.errors import InputError
+from myna.messages import option
 
 _LONGEST_STEM = 200  # Bytes. Disks allow 255 for the whole name.
 
@@ -28,14 +28,6 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def short_names(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each photo's path from the deepest folder that holds them all."""
-    parts = {path: Path(os.path.normpath(path.absolute())).parts for path in paths}
-    levels = zip(*(steps[:-1] for steps in parts.values()), strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    return {path: "/".join(steps[shared:]) for path, steps in parts.items()}
 
 
 def output_stems(paths: Sequence[Path], out: Path) -> dict[Path, str]:
@@ -80,16 +72,16 @@ class OwnFolder:
             raise InputError(f"Cannot write into {path}: {error.strerror}.") from error
 
     def _check(self, planned: Sequence[str], inputs: Sequence[Path]) -> None:
-        out, advice = self._path, "Choose another --out."
+        out, advice = self._path, f"Choose another {option('out')}."
         if out.suffix.lower() in (".csv", ".json") and not out.is_dir():
-            raise InputError(f"--out {out} names a file. Here it must be a folder.")
+            raise InputError(f"{option('out', str(out))} names a file. Here it must be a folder.")
         if not out.exists():
             return
         if not out.is_dir():
-            raise InputError(f"--out {out} is a file. Here it must be a folder.")
+            raise InputError(f"{option('out', str(out))} is a file. Here it must be a folder.")
         real = out.resolve()
         if inside := next((path for path in inputs if path.resolve().parent == real), None):
-            raise InputError(f"--out {out} holds the input {inside}. {advice}")
+            raise InputError(f"{option('out', str(out))} holds the input {inside}. {advice}")
         if self._list.is_symlink() or not (self._list.is_file() or all(is_clutter(p.name) for p in out.iterdir())):
             raise InputError(f"{out} is not empty and does not hold Myna's predictions or audit. {advice}")
         own = set(self._list.read_bytes().splitlines()) if self._list.is_file() else set()

@@ -7,60 +7,59 @@ from pathlib import Path
 from typing import Any
 
 from myna import ranks
-from myna.config import Config, option
-from myna.console import log, some
-from myna.data.dataset import Dataset, Example
 from myna.data.files import CHECKPOINT
 from myna.errors import InputError
-from myna.features.backbones.backbone import Backbone
-from myna.runs.folder import Run, check_destination, read_manifest, read_run
+from myna.features.photos import PhotoFeaturizer
+from myna.messages import log, option
+from myna.pipeline import Setup
+from myna.runs.folder import check_destination, read_manifest, read_run
+from myna.runs.format import Run
 from myna.state import State, key_of
+from myna.text import some
 from myna.training.checkpoint_file import locked, remove_checkpoint
 from myna.training.checkpoints import Checkpoints
 
 Identity = dict[str, Any]
 
 
-def identify(dataset: Dataset, settings: Config, backbone: Backbone | None) -> Identity:
+def identify(setup: Setup) -> Identity:
+    dataset, targets = setup.dataset, setup.dataset.targets
+    roles = [dataset.splits.tolist(), [""] * len(dataset) if dataset.groups is None else dataset.groups.tolist()]
+    backbone = setup.featurizer.backbone if isinstance(setup.featurizer, PhotoFeaturizer) else None
     if dataset.unit == "row":
-        rows = "\n".join([f"{e.digest.hex()} {e.split} {e.label} {e.group}" for e in dataset.examples])
-        data = {"the table": hashlib.sha256(rows.encode(errors="backslashreplace")).hexdigest()}
+        data = {"the table": _hash(dataset.rows.digest(), targets.answers.tolist(), roles)}
     else:
-        data = {example.name: _hash_photo(example) for example in dataset.examples}
-        data["the list of classes"] = key_of(names=dataset.names, scheme=dataset.scheme and dataset.scheme.as_json())
-    identity = {"settings": settings.as_json(), "data": data, "weights": backbone and backbone.state.fingerprint}
+        examples = enumerate(zip(dataset.ids, dataset.photos, *roles, strict=True))
+        data = {str(name): _hash(photo.digest, targets.digest(row), role) for row, (name, photo, *role) in examples}
+        data["the list of classes"] = _hash(targets.classes, dataset.label_format)
+    # The backbone goes by its name, since a folder's path must stay out of the run.
+    named = {"backbone": backbone.spec.name if backbone else "none", "target": dataset.label_format.column}
+    identity = {"settings": setup.config.as_json() | named, "data": data, "weights": backbone and backbone.fingerprint}
     if len(set(ranks.collect([key_of(**identity)]))) > 1:
-        raise InputError(f"The processes of this job do not all have the same {dataset.root}, backbone and options.")
+        raise InputError(f"The processes of this job do not all have the same {dataset.source}, backbone and options.")
     return identity
 
 
-def _hash_photo(example: Example) -> str:
-    digest = hashlib.sha256(example.digest + ascii((example.label, example.split, example.group)).encode())
-    if example.boxes:
-        digest.update(
-            b"".join(array.tobytes() for array in (example.boxes.xyxy, example.boxes.labels, example.boxes.ignored))
-        )
-    if example.mask:
-        digest.update(example.mask.read_bytes())
-    for shape in example.drawing.shapes if example.drawing else ():
-        digest.update(ascii((shape.label, shape.xyxy, shape.ignored)).encode())
-        for array in (*shape.polygons, *([shape.runs.lengths] if shape.runs else [])):
-            digest.update(array.tobytes())
-    return digest.hexdigest()[:12]
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def finished_run(folder: Path, identity: Identity, overwrite: bool) -> Run | None:
-    """For --resume: the run, if it is already whole. One of other data or settings is refused."""
+    """The run, if it is already whole. One of other data or settings is refused."""
+    return ranks.by_first(lambda: _finished_run(folder, identity, overwrite))
+
+
+def _finished_run(folder: Path, identity: Identity, overwrite: bool) -> Run | None:
     if (folder / CHECKPOINT).exists() or not read_manifest(folder):
         return None
     try:
         run = read_run(folder)
-        if run.task.description.get("identity") == key_of(**identity):
+        if run.identity == key_of(**identity):
             return run
-        changes = (
-            _changes(identity | {"settings": run.task.description["settings"]}, identity) or "the data has changed"
+        changes = _changes(identity | {"settings": run.settings}, identity) or "the data has changed"
+        raise InputError(
+            f"Cannot resume {folder}, which is finished: {changes}. Replace it with {option('overwrite', True)}."
         )
-        raise InputError(f"Cannot resume {folder}, which is finished: {changes}. Replace it with --overwrite.")
     except InputError:
         if overwrite:
             return None
@@ -74,7 +73,7 @@ def _changes(old: Identity, new: Identity) -> str:
         if (before := old["settings"].get(name)) != now
     ]
     if not changes and old["weights"] != new["weights"]:
-        changes.append("the weights of --backbone have changed")
+        changes.append("the backbone's weights have changed")
     if names := sorted({name for name, _ in old["data"].items() ^ new["data"].items()}):
         changes.append(f"the data has changed ({some(names, 3)})")
     return "; ".join(changes)
@@ -94,8 +93,10 @@ def checkpointing(folder: Path, identity: Identity, overwrite: bool, resume: boo
             return check_destination(folder, overwrite, resume)  # Again: another run may have come since.
 
         saved = ranks.by_first(claim)
-        if saved and (changes := _changes(saved.description["identity"], identity)):
-            raise InputError(f"Cannot resume {folder}: {changes}. Undo that, or start again with --overwrite alone.")
+        if saved and (changes := _changes(saved.metadata["identity"], identity)):
+            raise InputError(
+                f"Cannot resume {folder}: {changes}. Undo that, or start again with {option('overwrite', True)} alone."
+            )
         checkpoints = Checkpoints(folder, identity, saved)
         if resume:
             log(
@@ -110,7 +111,7 @@ def checkpointing(folder: Path, identity: Identity, overwrite: bool, resume: boo
                 with suppress(OSError):
                     remove_checkpoint(folder)
             elif isinstance(error, KeyboardInterrupt):
-                log("Stopped. The same command with --resume goes on from the last checkpoint.")
+                log(f"Stopped. Training again with {option('resume', True)} goes on from the last checkpoint.")
             raise
         if ranks.is_first():
             remove_checkpoint(folder)

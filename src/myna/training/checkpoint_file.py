@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from myna.data.files import CHECKPOINT
 from myna.errors import InputError
+from myna.messages import option
 from myna.state import State
 
 _PARTIAL = ".myna-partial-checkpoint"  # A folder, since safetensors writes a temporary file of its own.
@@ -26,7 +27,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"Another run is training into {folder}. Choose another --out.") from None
+        raise InputError(f"Another run is training into {folder}. Choose another {option('out')}.") from None
     try:
         yield
     finally:
@@ -48,7 +49,7 @@ def write_checkpoint(path: Path, state: State) -> None:
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"Cannot write a checkpoint to {path.parent}: {getattr(error, 'strerror', None) or error}. "
-            "Make room, and go on with --resume."
+            f"Make room, and go on with {option('resume', True)}."
         ) from error
     finally:
         shutil.rmtree(partial.parent, ignore_errors=True)
@@ -59,13 +60,15 @@ def read_checkpoint(folder: Path) -> State | None:
     if not path.exists():
         return None
     state = State.load(path)
-    if state is None or state.description.keys() != {"identity", "stages"}:
-        raise InputError(f"{path} is damaged, or is not Myna's. Choose another --out, or move that file away.")
+    if state is None or state.metadata.keys() != {"identity", "stages"}:
+        raise InputError(
+            f"{path} is damaged, or is not Myna's. Choose another {option('out')}, or move that file away."
+        )
     return state
 
 
 def has_progress(checkpoint: State) -> bool:
-    return any(stage["step"] for stage in checkpoint.description["stages"])
+    return any(stage["step"] for stage in checkpoint.metadata["stages"])
 
 
 def remove_checkpoint(folder: Path) -> None:

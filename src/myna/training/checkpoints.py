@@ -15,6 +15,7 @@ import numpy as np
 from myna import ranks
 from myna.data.files import CHECKPOINT
 from myna.errors import InputError
+from myna.messages import option
 from myna.state import State
 from myna.training.checkpoint_file import has_progress, write_checkpoint
 
@@ -29,18 +30,18 @@ _SHORTEST_WAIT = 1.0  # Seconds.
 
 @dataclass(frozen=True)
 class Stage:
-    facts: dict[str, Any]
+    history: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
     def restore(self, tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser") -> None:
         import torch
 
         saved = {name: torch.tensor(array) for name, array in self.arrays.items()}
-        for name, tensor in _named(tensors, () if self.facts["over"] else best).items():
+        for name, tensor in _named(tensors, () if self.history["over"] else best).items():
             if name not in saved or saved[name].shape != tensor.shape:
-                raise InputError("The checkpoint was written for another network. Start again with --overwrite.")
+                raise InputError(f"The checkpoint is of another network. Start again with {option('overwrite', True)}.")
             tensor.detach().copy_(saved[name])
-        if not self.facts["over"]:
+        if not self.history["over"]:
             optimiser.restore({name.removeprefix("optimiser/"): tensor for name, tensor in saved.items()})
 
 
@@ -65,29 +66,29 @@ class Checkpoints:
         return ranks.is_first() and time.monotonic() >= self._next_time
 
     def capture(
-        self, facts: dict[str, Any], tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser"
+        self, history: dict[str, Any], tensors: Sequence["Tensor"], best: Sequence["Tensor"], optimiser: "Optimiser"
     ) -> None:
         """Copy the present state. It is saved once the next step's loss has shown that these weights are good."""
         start = time.monotonic()
         state = {f"optimiser/{name}": tensor for name, tensor in optimiser.state().items()}
-        self._captured = Stage(facts, _arrays(_named(tensors, best) | state)), time.monotonic() - start
+        self._captured = Stage(history, _arrays(_named(tensors, best) | state)), time.monotonic() - start
 
     def save_captured(self) -> None:
         if not self._captured:
             return
         (stage, spent), self._captured, start = self._captured, None, time.monotonic()
         self._write(stage)
-        self.is_worth_keeping |= stage.facts["step"] > 0 or self._number > 0
+        self.is_worth_keeping |= stage.history["step"] > 0 or self._number > 0
         now = time.monotonic()
         self._next_time = now + max((spent + now - start) / _SHARE_OF_TIME, _SHORTEST_WAIT)
 
-    def finish_stage(self, facts: dict[str, Any], tensors: Sequence["Tensor"]) -> None:
-        self._stages[self._number : self._number + 1] = [Stage(facts, _arrays(_named(tensors, ())))]
+    def finish_stage(self, history: dict[str, Any], tensors: Sequence["Tensor"]) -> None:
+        self._stages[self._number : self._number + 1] = [Stage(history, _arrays(_named(tensors, ())))]
 
     def _write(self, *present: Stage) -> None:
         stages = [*self._stages[: max(self._number, 0)], *present]
         arrays = {f"{i}/{name}": array for i, stage in enumerate(stages) for name, array in stage.arrays.items()}
-        write_checkpoint(self.path, State({"identity": self._identity, "stages": [s.facts for s in stages]}, arrays))
+        write_checkpoint(self.path, State({"identity": self._identity, "stages": [s.history for s in stages]}, arrays))
 
 
 def _named(tensors: Sequence["Tensor"], best: Sequence["Tensor"]) -> dict[str, "Tensor"]:
@@ -99,4 +100,4 @@ def _arrays(tensors: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
 
 
 def _unpack(saved: State) -> list[Stage]:
-    return [Stage(facts, saved.part(f"{i}/")) for i, facts in enumerate(saved.description["stages"])]
+    return [Stage(history, saved.part(f"{i}/")) for i, history in enumerate(saved.metadata["stages"])]

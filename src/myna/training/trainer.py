@@ -1,4 +1,4 @@
-"""What a task is given to train with, and how the user's options bear on a stage of training."""
+"""What a learner trains with: the user's options, the device and the checkpoints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,9 @@ import torch
 from torch import nn
 
 from myna.config import Config
-from myna.console import log
 from myna.features.backbones.encoder import has_bfloat16
 from myna.training.checkpoints import Checkpoints
-from myna.training.custom_loss import OwnLoss
-from myna.training.loop import History, Objective, Plan, fit
+from myna.training.loop import History, Problem, Schedule, fit
 from myna.training.optimisers import AdamW, Lbfgs, Muon, Optimiser, ParamGroup, Sgd
 
 _SGD_GAIN = 15  # Its usual learning rates over AdamW's.
@@ -22,37 +20,30 @@ _FROZEN_DEPTH, _LOWEST_SHARE = 0.25, 0.1
 
 @dataclass(frozen=True)
 class Trainer:
-    settings: Config
+    config: Config
     device: str
     checkpoints: Checkpoints | None = None
-    own_loss: OwnLoss | None = None
 
     def frozen_stage(self) -> "Trainer":
-        return replace(self, settings=self.settings.for_frozen_stage())
-
-    @property
-    def is_full_batch(self) -> bool:
-        return self.settings.optimizer in ("gd", "lbfgs")
+        return replace(self, config=self.config.for_frozen_stage())
 
     def autocast(self, wanted: bool = True) -> torch.autocast:
         enabled = wanted and has_bfloat16(self.device)
         return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=enabled)
 
-    def plan(self, usual: Plan) -> Plan:
-        """A stage's usual plan, with what the user chose in place of Myna's choices."""
-        settings, usual = self.settings, replace(usual, seed=self.settings.seed)
-        if self.is_full_batch:
-            return replace(usual, epochs=settings.epochs or max(usual.epochs, _FULL_BATCH_STEPS), batch_size=None)
-        return replace(
-            usual, epochs=settings.epochs or usual.epochs, batch_size=settings.batch_size or usual.batch_size
-        )
+    def schedule(self, usual: Schedule) -> Schedule:
+        """A stage's usual schedule, with what the user chose in place of Myna's choices."""
+        config, usual = self.config, replace(usual, seed=self.config.seed)
+        if config.is_full_batch:
+            return replace(usual, epochs=config.epochs or max(usual.epochs, _FULL_BATCH_STEPS), batch_size=None)
+        return replace(usual, epochs=config.epochs or usual.epochs, batch_size=config.batch_size or usual.batch_size)
 
-    def fit(self, objective: Objective, groups: Sequence[ParamGroup], usual_lr: float, plan: Plan) -> History:
+    def fit(self, problem: Problem, groups: Sequence[ParamGroup], usual_lr: float, schedule: Schedule) -> History:
         """`usual_lr` is for AdamW, or for Muon where a group is orthogonal."""
-        return fit(objective, self._optimiser(groups, usual_lr), plan, self.checkpoints)
+        return fit(problem, self._optimiser(groups, usual_lr), schedule, self.checkpoints)
 
     def _optimiser(self, groups: Sequence[ParamGroup], usual_lr: float) -> Optimiser:
-        name, lr = self.settings.optimizer, self.settings.lr
+        name, lr = self.config.optimizer, self.config.lr
         if name == "lbfgs":
             return Lbfgs([parameter for group in groups for parameter in group.parameters], tolerance=1e-7)
         if name in ("sgd", "gd"):
@@ -75,28 +66,15 @@ def unfreeze(network: nn.Module) -> list[ParamGroup]:
     return groups
 
 
-def say_finetuning(kept: bool, measure: str, frozen: float, finetuned: float) -> dict[str, Any]:
-    log(
-        f"Held-out {measure} is {frozen:.3f} frozen and {finetuned:.3f} fine-tuned, "
-        f"so the run keeps the {'fine-tuned' if kept else 'frozen'} model."
-    )
-    return {"kept": kept, "measure": measure, "frozen": frozen, "finetuned": finetuned}
-
-
-def curves(title: str, history: History, judged: str = "") -> list[dict[str, Any]]:
-    """A stage's history, for metrics.json."""
-    lines = [
-        (f"{title}: loss", "loss", "training", history.losses),
-        (f"{title}: {judged}", judged, "held out", history.scores),
-    ]
+def learning_curves(
+    title: str, history: History, measure: str, sign: int = 1, kept: Sequence[float] = ()
+) -> list[dict[str, Any]]:
+    """A stage's history, for metrics.json. `kept` are the epochs of the weights that stay, if not the loop's choice."""
+    kept = kept or [history.scores[-1 - history.since_best][0] if history.scores else history.losses[-1][0]]
+    scores = [[epoch, sign * loss] for epoch, loss in history.scores]
     return [
-        {
-            "title": heading,
-            "x": "epoch",
-            "y": y,
-            "log_x": False,
-            "lines": {name: [[round(v, 5) for v in p] for p in points]},
-        }
-        for heading, y, name, points in lines
+        {"title": f"{title}: {y}", "x": "epoch", "y": y, "log_x": False, "kept": sorted({round(x, 5) for x in kept})}
+        | {"lines": {name: [[round(value, 5) for value in point] for point in points]}}
+        for y, name, points in (("loss", "training", history.losses), (measure, "held out", scores))
         if len(points) > 1
     ]

@@ -69,6 +69,11 @@ def deferral(confidence: np.ndarray, outcome: np.ndarray) -> list[list[float]]:
     return [[round(1 - n / len(totals), 4), float(totals[n - 1] / n)] for n in sorted(kept - {0}, reverse=True)]
 
 
+def pooled_logits(outputs: Array, classes: int) -> Array:
+    """From an ensemble's rows × members × outputs. For arrays and tensors alike."""
+    return without_noise(outputs, classes).mean(1)
+
+
 def without_noise(outputs: Array, classes: int) -> Array:
     """Logits from outputs that may end with the log-variance of a noise on them. For arrays and tensors alike.
 

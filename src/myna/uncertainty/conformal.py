@@ -1,22 +1,23 @@
-"""Conformal prediction sets: the labels that hold the truth a promised share of the time."""
+"""Conformal thresholds, and prediction sets: the labels that hold the truth a promised share of the time."""
 
 import numpy as np
 
 COVERAGE = 0.95
-FEWEST_PHOTOS = 19  # Below this, only the set of all labels keeps the promise.
+FEWEST_EXAMPLES = 19  # Below this, only the set of all labels keeps the promise.
 
 
-def fit_set_threshold(probabilities: np.ndarray, truths: np.ndarray) -> float:
-    """The probability that a new example's true class reaches with chance COVERAGE, judging by held-out examples.
+def conformal_threshold(scores: np.ndarray, truths: np.ndarray, coverage: float) -> float | None:
+    """The score that a new true case reaches with that chance, or None if there are too few held-out cases to say.
 
-    `truths` holds each class's chance of being the true one: 1 for the label, unless labels may be wrong.
+    `truths` holds each score's chance of belonging to a true case: 1 or 0, unless labels may be wrong.
     """
-    misses = int((len(probabilities) + 1) * (1 - COVERAGE))
+    misses = int((round(truths.sum()) + 1) * (1 - coverage) + 1e-9)
     if not misses:
-        return 0.0
+        return None
     possible = truths > 0
-    order = np.argsort(probabilities[possible])
-    return float(probabilities[possible][order[np.searchsorted(truths[possible][order].cumsum(), misses)]])
+    order = np.argsort(scores[possible])
+    place = int(np.searchsorted(truths[possible][order].cumsum(), misses))
+    return float(scores[possible][order[min(place, len(order) - 1)]])
 
 
 def prediction_sets(probabilities: np.ndarray, threshold: float) -> np.ndarray:

@@ -33,6 +33,14 @@ class Noise:
     def chances_wrong(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return _chances_wrong(_given(logits, labels, self.temperature), self.rate, logits.shape[1])
 
+    def worst_labels(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Those more likely wrong than right. A class keeps half of its own, since a rare one may only be hard."""
+        chances = self.chances_wrong(logits, labels)
+        order = np.lexsort((-chances, labels))
+        place_in_class = np.empty(len(labels), int)
+        place_in_class[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+        return (chances > 0.5) & (place_in_class < np.bincount(labels)[labels] // 2)
+
     def suspects(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The labels to check. People's few mistakes are not random: they name a similar class, and surprise less."""
         probabilities = np.exp(log_probabilities(logits, self.temperature))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from myna.state import saved_as
 from myna.uncertainty.calibration import Array
 
 COVERAGE = 0.9
@@ -16,6 +17,7 @@ _WILDEST = 50  # A squared error, in variances, past which the label is more lik
 _MOST_ROWS = 4000
 
 
+@saved_as("variance-calibration")
 @dataclass(frozen=True)
 class VarianceCalibration:
     alike: int  # How many members learned from the same rows. They are spread evenly among the others.
@@ -37,8 +39,8 @@ def _pool(outputs: Array, alike: int) -> tuple[Array, Array, Array]:
     return outputs[:, :, 0].mean(1), outputs[:, :, 1].mean(1).clip(-20, 10), disagreement
 
 
-def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tuple[VarianceCalibration, float]:
-    """The variances under which held-out targets are least surprising, and that surprise in nats.
+def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> VarianceCalibration:
+    """The variances under which held-out targets are least surprising.
 
     A network fits its training rows better than new ones, so its own variances are too small and too varied. Without
     `learned` ones, the noise is taken to be the same everywhere.
@@ -51,22 +53,31 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> tu
         ratios = errors / own
         scales = ratios.clip(max=_WILDEST * np.quantile(ratios, 0.9)).mean() * 0.82 ** np.arange(12)
         for inflation in (1, 2):
-            variances = scales[:, None] * own + inflation * disagreement
-            squares = errors / variances
-            nats = (
-                np.log(2 * math.pi * variances)
-                + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST) / 100))
-            ).mean(1) / 2
+            nats = _nats(errors, scales[:, None] * own + inflation * disagreement).mean(1)
             if nats.min() < best[0]:
                 best = float(nats.min()), VarianceCalibration(alike, float(scales[nats.argmin()]), power, inflation)
-    return best[1], best[0]
+    return best[1]
 
 
-def fit_spread(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> VarianceCalibration:
+def surprise_nats(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> np.ndarray:
+    """Of each target, once the variances are calibrated on them all."""
+    mean, aleatoric, epistemic = fit_variances(outputs, targets, learned).moments(outputs.astype(float))
+    return _nats((targets - mean) ** 2 + 1e-12, aleatoric + epistemic)
+
+
+def _nats(errors: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """A Gaussian's, but it grows only slowly for wild errors."""
+    squares = errors / variances
+    return (
+        np.log(2 * math.pi * variances) + np.minimum(squares, _WILDEST * (1 + np.log1p(squares / _WILDEST) / 100))
+    ) / 2
+
+
+def fit_intervals(outputs: np.ndarray, targets: np.ndarray, learned: bool) -> VarianceCalibration:
     if not len(targets):
         return VarianceCalibration(outputs.shape[1])
-    spread = fit_variances(outputs, targets, learned)[0]
-    mean, aleatoric, epistemic = spread.moments(outputs.astype(float))
+    calibration = fit_variances(outputs, targets, learned)
+    mean, aleatoric, epistemic = calibration.moments(outputs.astype(float))
     scores = np.sort(np.abs(targets - mean) / np.sqrt(aleatoric + epistemic))
     rank = math.ceil((len(scores) + 1) * COVERAGE)
-    return replace(spread, radius=float(scores[rank - 1] if rank <= len(scores) else max(scores[-1], 2.5)))
+    return replace(calibration, radius=float(scores[rank - 1] if rank <= len(scores) else max(scores[-1], 2.5)))

@@ -1,67 +1,96 @@
-"""Fitting annotations to their photo, once its header has told its size and rotation."""
+"""Fitting annotations to their photo, whose header tells its size and rotation."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from myna.data.annotations.masks import mask_size
-from myna.data.annotations.shapes import SHARES, Boxes, Drawing, Size
-from myna.data.dataset import Example
-from myna.data.images.decode import UnreadableError, turned_size
+from myna.data.annotations.masks import classify_values, mask_size, read_pixels
+from myna.data.annotations.outlines import rasterise
+from myna.data.annotations.scheme import MaskScheme
+from myna.data.annotations.shapes import SHARES, Drawing, Size
+from myna.data.images.decode import UnreadableError, turn, turned_size
+from myna.data.images.photo import Photo
 from myna.errors import InputError
 
 
-def fit_to_photo(example: Example, orientation: int, classes: dict[str, int] | None) -> tuple[Example, list[str]]:
-    """The example in its upright frame, and the repairs that it took. Only detection has `classes`."""
-    stored = turned_size(example.size, orientation)
-    if example.mask:
-        size = mask_size(example.mask)
-        if size not in (example.size, stored):
-            sizes = ["{} × {}".format(*pair) for pair in (size, example.size)]
-            raise InputError(f"The mask {example.mask} is {sizes[0]}, but its photo {example.path} is {sizes[1]}.")
-        return replace(example, turn=1 if size == example.size else orientation), []
-    if example.drawing is None:
-        return example, []
-    drawing, turn, repairs = _choose_frame(example.drawing, example.size, stored, orientation)
-    if classes is None:
-        bare = [shape for shape in drawing.shapes if not shape.has_outline]
-        return replace(example, drawing=drawing, turn=turn), repairs + ["box without an outline ignored"] * len(bare)
-    boxes, box_repairs = _boxes(drawing, example.size, turn, classes)
-    return replace(example, drawing=None, boxes=boxes), repairs + box_repairs
+@dataclass(frozen=True, slots=True, eq=False)
+class Boxes:
+    xyxy: np.ndarray  # n × 4 float32, in pixels of the upright photo.
+    labels: np.ndarray  # n int64
+    ignored: np.ndarray  # n bool: neither rewarded nor punished.
 
 
-def _choose_frame(drawing: Drawing, upright: Size, stored: Size, orientation: int) -> tuple[Drawing, int, list[str]]:
-    frame = drawing.frame
+def boxes_in(drawing: Drawing, photo: Photo, classes: Sequence[str]) -> tuple[Boxes, list[str]]:
+    """The boxes of these classes, and the repairs that they took."""
+    drawing, orientation, repairs = _choose_frame(drawing, photo)
+    upright, size = photo.size, turned_size(photo.size, orientation)
+    corners = np.array([shape.xyxy for shape in drawing.shapes], np.float64).reshape(-1, 2, 2)
+    corners = corners * np.divide(size, drawing.frame or size)
+    if orientation > 4:
+        corners = corners[..., ::-1]
+    mirrored = np.array([orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)])
+    corners = np.sort(np.where(mirrored, upright - corners, corners), axis=1)
+    # Rounding to a hundredth of a pixel undoes that of YOLO's six decimals.
+    inside = corners.clip(0, upright).round(2).astype(np.float32)
+    has_area = (inside[:, 1] > inside[:, 0]).all(1)
+    clipped = has_area & (np.abs(inside - corners) > 0.5).any((1, 2))
+    repairs += ["box clipped to the photo"] * int(clipped.sum()) + ["box of zero size dropped"] * int((~has_area).sum())
+    index = {name: i for i, name in enumerate(classes)}
+    labels = np.array([index.get(shape.label, -1) for shape in drawing.shapes], np.int64)
+    ignored, kept = np.array([shape.ignored for shape in drawing.shapes], bool), has_area & (labels >= 0)
+    return Boxes(inside.reshape(-1, 4)[kept], labels[kept], ignored[kept]), repairs
+
+
+def check_mask(source: Path | Drawing, photo: Photo) -> list[str]:
+    """The repairs that `read_mask` will make."""
+    if isinstance(source, Path):
+        _mask_orientation(source, mask_size(source), photo)
+        return []
+    bare = sum(not shape.has_outline for shape in source.shapes)
+    return _choose_frame(source, photo)[2] + ["box without an outline ignored"] * bare
+
+
+def read_mask(source: Path | Drawing, photo: Photo, scheme: MaskScheme) -> np.ndarray:
+    """Class indices as int16, the size of the upright photo, with IGNORED for what counts as no class."""
+    if isinstance(source, Path):
+        try:
+            indices = classify_values(read_pixels(source), scheme)
+        except UnreadableError as error:  # It was whole when the data set was read.
+            raise InputError(f"Cannot read {source} any more: {error}.") from None
+        orientation = _mask_orientation(source, (indices.shape[1], indices.shape[0]), photo)
+    else:
+        drawing, orientation, _ = _choose_frame(source, photo)
+        indices = rasterise(drawing, turned_size(photo.size, orientation), scheme)
+    if orientation == 1:
+        return indices
+    return np.asarray(turn(Image.fromarray((indices + 1).astype(np.uint8)), orientation)).astype(np.int16) - 1
+
+
+def _mask_orientation(path: Path, size: Size, photo: Photo) -> int:
+    if size not in (photo.size, turned_size(photo.size, photo.header.orientation)):
+        sizes = ["{} × {}".format(*pair) for pair in (size, photo.size)]
+        raise InputError(f"The mask {path} is {sizes[0]}, but its photo {photo.name} is {sizes[1]}.")
+    return 1 if size == photo.size else photo.header.orientation
+
+
+def _choose_frame(drawing: Drawing, photo: Photo) -> tuple[Drawing, int, list[str]]:
+    """The drawing, the EXIF orientation that makes it upright, and the repairs."""
+    frame, upright, orientation = drawing.frame, photo.size, photo.header.orientation
     if frame is None or frame in (SHARES, upright) or not drawing.shapes:
         return drawing, 1, []
-    if frame == stored:
+    if frame == (stored := turned_size(upright, orientation)):
         return drawing, orientation, []
 
     def fits(size: Size) -> bool:
         return all(s.xyxy[2] <= 1.05 * size[0] and s.xyxy[3] <= 1.05 * size[1] for s in drawing.shapes)
 
-    for size, turn in ((upright, 1), (stored, orientation)):
+    for size, way in ((upright, 1), (stored, orientation)):
         same_shape = abs(frame[0] * size[1] - frame[1] * size[0]) <= max(*frame, *size)  # To within a pixel.
         if same_shape and fits(frame):
-            return drawing, turn, ["labels scaled from their declared size to the photo's"]
+            return drawing, way, ["labels scaled from their declared size to the photo's"]
     if not fits(upright):
         raise UnreadableError("its labels are for a photo of another shape")
     return replace(drawing, frame=None), 1, ["declared size differs, labels taken in the photo's pixels"]
-
-
-def _boxes(drawing: Drawing, upright: Size, turn: int, classes: dict[str, int]) -> tuple[Boxes, list[str]]:
-    size = turned_size(upright, turn)
-    corners = np.array([shape.xyxy for shape in drawing.shapes], np.float64).reshape(-1, 2, 2)
-    corners = corners * np.divide(size, drawing.frame or size)
-    if turn > 4:
-        corners = corners[..., ::-1]
-    mirrored = np.array([turn in (2, 3, 6, 7), turn in (3, 4, 7, 8)])
-    corners = np.sort(np.where(mirrored, upright - corners, corners), axis=1)
-    # Rounding to a hundredth of a pixel undoes that of YOLO's six decimals.
-    inside = corners.clip(0, upright).round(2).astype(np.float32)
-    kept = (inside[:, 1] > inside[:, 0]).all(1)
-    clipped = kept & (np.abs(inside - corners) > 0.5).any((1, 2))
-    labels = np.array([classes[shape.label] for shape in drawing.shapes], np.int64)
-    ignored = np.array([shape.ignored for shape in drawing.shapes], bool)
-    repairs = ["box clipped to the photo"] * int(clipped.sum()) + ["box of zero size dropped"] * int((~kept).sum())
-    return Boxes(inside.reshape(-1, 4)[kept], labels[kept], ignored[kept]), repairs

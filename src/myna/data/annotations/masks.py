@@ -1,19 +1,13 @@
-"""Reading one photo's mask as class indices."""
+"""Reading a mask's file, and the classes of its values."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from myna.data.annotations.outlines import rasterise
 from myna.data.annotations.scheme import GREY, IGNORED, MaskScheme, channels, packed
-from myna.data.annotations.shapes import Drawing, Size
-from myna.data.dataset import Example
-from myna.data.images.decode import UnreadableError, open_photo, orientation, turn, turned_size, upright_size
-from myna.errors import InputError
-
-__all__ = ["IGNORED", "MaskScheme", "Pixels", "classify_values", "mask_size", "read_mask", "read_pixels"]
+from myna.data.annotations.shapes import Size
+from myna.data.images.decode import open_photo, orientation, turn, upright_size
 
 
 @dataclass(frozen=True)
@@ -26,30 +20,13 @@ class Pixels:
     lossy: bool = False
 
 
-def read_mask(example: Example, scheme: MaskScheme) -> np.ndarray:
-    """Class indices as int16, the size of the upright photo, with IGNORED for what counts as no class."""
-    if example.mask is None:
-        drawing = example.drawing or Drawing()
-        indices = rasterise(drawing, turned_size(example.size, example.turn), scheme)
-    else:
-        try:
-            indices = classify_values(read_pixels(example.mask), scheme)
-        except UnreadableError as error:  # It was whole when the data set was read.
-            raise InputError(f"Cannot read {example.mask} any more: {error}.") from None
-    if example.turn != 1:
-        indices = np.asarray(turn(Image.fromarray((indices + 1).astype(np.uint8)), example.turn)).astype(np.int16) - 1
-    if indices.shape != example.size[::-1]:
-        raise InputError(f"The mask of {example.path} changed while Myna was reading it.")
-    return indices
-
-
 def mask_size(path: Path) -> Size:
-    with path.open("rb") as file, open_photo(file, path) as image:
+    with path.open("rb") as file, open_photo(file, str(path)) as image:
         return upright_size(image)
 
 
 def read_pixels(path: Path) -> Pixels:
-    with path.open("rb") as file, open_photo(file, path) as stored:
+    with path.open("rb") as file, open_photo(file, str(path)) as stored:
         lossy = stored.format in ("JPEG", "MPO")
         image = turn(stored, orientation(stored))
         if image.mode == "P":
@@ -72,10 +49,10 @@ def read_pixels(path: Path) -> Pixels:
 
 def classify_values(pixels: Pixels, scheme: MaskScheme) -> np.ndarray:
     """The class of each value, through a lookup table."""
-    if pixels.palette and scheme.kind != "palette":
+    if pixels.palette and scheme.mode != "palette":
         colours = np.array(pixels.palette, np.uint32)
         table = classify_values(Pixels(colours, coloured=True), scheme)
-        if scheme.kind == "grey":  # A colourful palette only shows the numbers.
+        if scheme.mode == "grey":  # A colourful palette only shows the numbers.
             table = np.where(colours % GREY == 0, table, classify_values(Pixels(np.arange(256)), scheme))
         return table[pixels.values]
     if scheme.thresholded:
@@ -87,7 +64,7 @@ def classify_values(pixels: Pixels, scheme: MaskScheme) -> np.ndarray:
         return np.subtract(shifted[pixels.values], 1, dtype=np.int16)
     table = np.full(1 << 16, IGNORED, np.int16)
     for i, value in enumerate(scheme.values):
-        if scheme.kind != "colour":
+        if scheme.mode != "colour":
             table[value] = i
         elif len(set(channels([value])[0])) == 1:
             table[value & 255] = i

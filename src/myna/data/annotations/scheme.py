@@ -1,10 +1,12 @@
 """What the values of a data set's masks mean."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from PIL import Image
+
+from myna.state import saved_as
 
 IGNORED = -1
 MOST_CLASSES = 255
@@ -12,11 +14,12 @@ BACKGROUND = "background"
 GREY = 0x010101  # A grey level times this is its colour.
 
 
+@saved_as("mask-scheme")
 @dataclass(frozen=True)
 class MaskScheme:
     """Each class has one value: a grey level, a palette index or a colour as 0xRRGGBB. Any other is ignored."""
 
-    kind: Literal["grey", "palette", "colour"]
+    mode: Literal["grey", "palette", "colour"]
     names: tuple[str, ...]
     values: tuple[int, ...]
     ignored: tuple[int, ...] = ()  # Values that are ignored on purpose, as opposed to strays.
@@ -24,36 +27,23 @@ class MaskScheme:
     thresholded: bool = False  # Dark is the first class, and bright the second.
 
     @property
-    def classes(self) -> list[str]:
-        return list(self.names)
-
-    @property
     def colours(self) -> list[int]:
         """How each class looks in a mask, as 0xRRGGBB."""
-        if self.kind == "palette":
+        if self.mode == "palette":
             return [self.palette[value] for value in self.values]
-        return [value if self.kind == "colour" else min(value, 255) * GREY for value in self.values]
+        return [value if self.mode == "colour" else min(value, 255) * GREY for value in self.values]
 
     def spell(self, value: int) -> str:
-        return f"#{value:06x}" if self.kind == "colour" else str(value)
-
-    def as_json(self) -> dict[str, Any]:
-        lists = {"classes": self.names, "values": self.values, "ignored": self.ignored, "palette": self.palette}
-        return {"kind": self.kind, "thresholded": self.thresholded} | {key: list(row) for key, row in lists.items()}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "MaskScheme":
-        names, values, ignored, palette = (tuple(saved[key]) for key in ("classes", "values", "ignored", "palette"))
-        return cls(saved["kind"], names, values, ignored, palette, saved["thresholded"])
+        return f"#{value:06x}" if self.mode == "colour" else str(value)
 
     def to_image(self, indices: np.ndarray) -> Image.Image:
         """A mask like the training masks. IGNORED gets a value that is no class."""
         spare = self.ignored or [value for value in range(255, -1, -1) if value not in self.values]
         values = [*self.values, spare[0]]
-        if self.kind == "colour":
+        if self.mode == "colour":
             return Image.fromarray(channels(values)[indices])
         image = Image.fromarray(np.array(values, np.uint8 if max(values) < 256 else np.uint16)[indices])
-        if self.kind == "palette":
+        if self.mode == "palette":
             image.putpalette(channels(list(self.palette)).tobytes())
         return image
 

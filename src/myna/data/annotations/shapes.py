@@ -1,7 +1,7 @@
-"""Boxes and outlines: as an annotation file gives them, and as training takes them."""
+"""Boxes and outlines, as an annotation file gives them."""
 
+import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -34,30 +34,19 @@ class Shape:
 class Drawing:
     """What was drawn on one photo, in the annotation file's own coordinates."""
 
-    source: Path | None = None
     shapes: tuple[Shape, ...] = ()
     frame: Size | None = None  # The photo's size as the file declares it. (1, 1) means shares of the photo.
 
+    def digest(self) -> bytes:
+        digest = hashlib.sha256(ascii(self.frame).encode())
+        for shape in self.shapes:
+            digest.update(ascii((shape.label, shape.xyxy, shape.ignored)).encode())
+            for array in (*shape.polygons, *([shape.runs.lengths] if shape.runs else [])):
+                digest.update(array.tobytes())
+        return digest.digest()
+
 
 SHARES: Size = (1, 1)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Boxes:
-    xyxy: np.ndarray  # n × 4 float32, in pixels of the upright photo.
-    labels: np.ndarray  # n int64, into Dataset.classes.
-    ignored: np.ndarray  # n bool: neither rewarded nor punished.
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Boxes) and all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in ("xyxy", "labels", "ignored")
-        )
-
-    def __hash__(self) -> int:
-        return hash(self.labels.tobytes())
 
 
 def bounds(points: np.ndarray) -> Corners:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from myna.console import some
 from myna.data.annotations.outlines import run_bounds, unpack_runs
 from myna.data.annotations.shapes import Drawing, Runs, Shape, Size, bounds, declared_size
 from myna.data.dataset import Split
@@ -18,6 +17,7 @@ from myna.data.formats.mask_folders import without_masks
 from myna.data.formats.pairing import folders_of, split_named
 from myna.data.images.decode import PIXEL_LIMIT
 from myna.errors import InputError
+from myna.text import some
 
 _KEYS = ("images", "annotations", "categories")
 _FARTHEST = 1e9  # No coordinate is this large, and NaN is not below it.
@@ -102,7 +102,7 @@ def _read_file(path: Path, category_ids: dict[str, int], required: bool) -> dict
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path}: {place} is not valid COCO: {error}.") from None
     # A file with no annotation at all only lists photos, as those of contests' test splits do.
-    return {name: Drawing(path, tuple(shapes[name]), frame) for name, frame in images.values()} if shapes else {}
+    return {name: Drawing(tuple(shapes[name]), frame) for name, frame in images.values()} if shapes else {}
 
 
 def _id(value: object) -> str:

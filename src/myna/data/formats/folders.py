@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
-from myna.console import log, some
-from myna.data.dataset import SPLIT_NAMES, Dataset, Example, Skipped, Split
+from myna.data.columns import objects
+from myna.data.dataset import SPLIT_NAMES, Dataset, Remark
 from myna.data.files import clean_name, is_clutter, is_photo
+from myna.data.images.photo import Photo, Photos
+from myna.data.targets import Labels
 from myna.errors import InputError
+from myna.text import some
 
 
 def read_class_folders(root: Path, files: list[Path]) -> Dataset:
@@ -17,14 +20,13 @@ def read_class_folders(root: Path, files: list[Path]) -> Dataset:
         name = "/".join(parts)
         if len(parts) < depth + 2:
             if is_photo(path):
-                skipped.append(Skipped(name, "not in a class folder"))
+                skipped.append(Remark(name, "not in a class folder"))
         elif not is_photo(path):
-            skipped.append(Skipped(name, "not a kind of photo that Myna reads"))
+            skipped.append(Remark(name, "not a kind of photo that Myna reads"))
         else:
-            split: Split = SPLIT_NAMES[parts[0].casefold()] if has_splits else "train"
-            examples.append(Example(path, name, clean_name(parts[depth]), split))
-    dataset = Dataset(root, "class folders", tuple(examples), tuple(skipped))
-    if not examples or (not has_splits and all(label.casefold() in SPLIT_NAMES for label in dataset.classes)):
+            split = SPLIT_NAMES[parts[0].casefold()] if has_splits else "train"
+            examples.append((name, Photo(path), split, clean_name(parts[depth])))
+    if not examples or (not has_splits and all(label.casefold() in SPLIT_NAMES for *_, label in examples)):
         raise InputError(
             f"{root} has photos but no labels. Put them in one folder per class, "
             "or add a metadata.csv with the columns file_name and label. "
@@ -32,9 +34,12 @@ def read_class_folders(root: Path, files: list[Path]) -> Dataset:
         )
     folders = sorted(filter(Path.is_dir, root.glob("*/*" if has_splits else "*")))
     visible = [path for path in folders if not any(map(is_clutter, path.relative_to(root).parts))]
-    if empty := [str(path) for path in visible if all(is_clutter(entry.name) for entry in path.iterdir())]:
-        log(f"These class folders are empty: {some(empty)}.")
-    return dataset
+    empty = [path.relative_to(root) for path in visible if all(is_clutter(entry.name) for entry in path.iterdir())]
+    notes = (f"These class folders are empty: {some(path.as_posix() for path in empty)}.",) if empty else ()
+    ids, photos, splits, labels = map(objects, zip(*examples, strict=True))
+    return Dataset(
+        str(root), "class folders", ids, Photos(photos), splits, Labels(labels), skipped=tuple(skipped), notes=notes
+    )
 
 
 def _has_splits(root: Path, photos: list[tuple[str, ...]]) -> bool:

@@ -41,7 +41,7 @@ def _is_in_mask_folder(root: Path, path: Path) -> bool:
 def read_mask_folders(root: Path, files: list[Path], sure: bool) -> Found | None:
     """Unless the user is `sure`, the masks must also look like masks: `masks` may be a class of photos."""
     images = [path for path in files if is_photo(path) and path.parent.name.casefold() != _INSTANCES]
-    for masks in (_in_mask_folders(root, images), _marked(images), _twins(images)):
+    for masks in (_in_mask_folders(root, images), _marked(images), _namesakes(images)):
         if not masks:
             continue
         chosen = set(masks)
@@ -55,7 +55,7 @@ def _marked(images: list[Path]) -> list[Path]:
     return [path for path in images if _MARK.search(path.stem)]
 
 
-def _twins(images: list[Path]) -> list[Path]:
+def _namesakes(images: list[Path]) -> list[Path]:
     named = defaultdict(list)
     for path in images:
         named[path.with_suffix("")].append(path)
@@ -83,6 +83,6 @@ def _collect(root: Path, files: list[Path], photos: list[Path], masks: list[Path
         if splits and photo not in splits:
             found.skip([photo], "in no list of ImageSets")
         else:
-            found.add(photo, (splits or {}).get(photo), mask=pairs.get(photo))
+            found.add(photo, (splits or {}).get(photo), pairs.get(photo))
     found.skip(sorted(set(masks).difference(pairs.values())), "mask without a photo")
     return found

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from myna.console import progress, some
 from myna.data.annotations.masks import Pixels, brightness, classify_values, read_pixels
 from myna.data.annotations.scheme import GREY, IGNORED, MOST_CLASSES, MaskScheme
-from myna.data.dataset import Dataset, Example, Skipped
+from myna.data.dataset import Dataset, LabelFormat, ReadOptions, Remark
 from myna.data.formats.names import MaskNames
-from myna.data.images.decode import UnreadableError, decoding
-from myna.data.images.scan import attempt, in_threads
+from myna.data.images.decode import UnreadableError
+from myna.data.images.photo import attempt
+from myna.data.targets import Masks
 from myna.errors import InputError
+from myna.messages import option
+from myna.text import some
+from myna.threads import in_threads
 
 _MOST_VALUES = 1 << 17  # Far more than soft edges make. It bounds the tally.
 _LISTED_VALUES = 64  # A mask with more surely has strays, so its values need not be kept.
@@ -76,47 +79,41 @@ class _Census:
 def looks_like_a_mask(path: Path) -> bool:
     """A few values cover most of a mask, but not of a photo."""
     try:
-        with decoding():
-            pixels = _count(read_pixels(path).values).pixels
+        pixels = _count(read_pixels(path).values).pixels
     except (UnreadableError, OSError):
         return False
     return sum(number for _, number in pixels.most_common(24)) >= 0.8 * pixels.total()
 
 
-def apply_scheme(dataset: Dataset, names: MaskNames, ignore_index: int | None, scheme: MaskScheme | None) -> Dataset:
+def with_masks(dataset: Dataset, sources: np.ndarray, names: MaskNames, options: ReadOptions) -> Dataset:
     """Read every mask once. Decide the scheme unless a model brings its own, and list the masks with stray values."""
-    # The scored split has no say in what the classes are.
-    census, scored, problems, seen = _Census(), _Census(), {}, {}
-    apart = {dataset.scored_split} if scheme is None else dataset.splits
-    masked = [example for example in dataset.examples if example.mask]
-    with progress("Checking masks", len(masked)) as advance:
-        for example, result in zip(masked, in_threads(lambda e: attempt(_inspect, e), masked), strict=True):
-            if isinstance(result, str):
-                problems[example.name] = f"mask: {result}"
-            elif example.mask:
-                (scored if example.split in apart else census).add(example.mask, *result)
-                seen[example.name] = result[0]
-            advance(1)
+    root, scheme, census, scored = dataset.source, options.label_format.scheme, _Census(), _Census()
+    is_scored = dataset.is_scored | (scheme is not None)  # These have no say in what the classes are.
+    rows, seen, problems = [row for row, source in enumerate(sources) if isinstance(source, Path)], {}, {}
+    results = in_threads(lambda row: attempt(lambda: _inspect(sources[row])), rows, "Checking masks")
+    for row, result in zip(rows, results, strict=True):
+        if isinstance(result, UnreadableError):
+            problems[row] = f"mask: {result}"
+        else:
+            (scored if is_scored[row] else census).add(sources[row], *result)
+            seen[dataset.ids[row]] = result[0]
     if not seen:
-        raise InputError(f"No mask of {dataset.root} can be read: {some(f'{k} ({v})' for k, v in problems.items())}.")
+        raise InputError(
+            f"No mask of {root} can be read: {some(f'{dataset.ids[k]} ({v})' for k, v in problems.items())}."
+        )
     notes: list[str] = []
     if scheme is None:
         if not census.merged()[1].pixels:
-            raise InputError(f"No training mask of {dataset.root} can be read.")
-        scheme, notes = _decide(dataset.root, census, names, ignore_index)
-    elif ignore_index is not None:
-        raise InputError("--ignore-index is for training. A model reads masks as it did then.")
-    notes += _unknown_classes(dataset.root, scored, scheme)
-    strays = tuple(
-        Skipped(name, "stray mask values ignored") for name, mask in seen.items() if _has_strays(mask, scheme)
-    )
-    dataset = dataset.skip(lambda example: problems.get(example.name))
-    return replace(
-        dataset, names=scheme.names, scheme=scheme, repairs=dataset.repairs + strays, notes=(*dataset.notes, *notes)
-    )
+            raise InputError(f"No training mask of {root} can be read.")
+        scheme, notes = _decide(root, census, names, options.ignore_index)
+    notes += _unknown_classes(root, scored, scheme)
+    strays = (Remark(name, "stray mask values ignored") for name, mask in seen.items() if _has_strays(mask, scheme))
+    dataset = replace(dataset, targets=Masks(sources, scheme), label_format=LabelFormat(scheme=scheme))
+    dataset = replace(dataset, repairs=(*dataset.repairs, *strays), notes=(*dataset.notes, *notes))
+    return dataset.skip(list(problems), list(problems.values()))
 
 
-def _unknown_classes(root: Path, census: _Census, scheme: MaskScheme) -> list[str]:
+def _unknown_classes(root: str, census: _Census, scheme: MaskScheme) -> list[str]:
     """Pixels of other classes are not scored. If they are nearly all but the background, the score would be a lie."""
     kind, tally = census.merged()
     if scheme.thresholded and max(tally.pixels, default=255) >= 128:
@@ -140,10 +137,9 @@ def _unknown_classes(root: Path, census: _Census, scheme: MaskScheme) -> list[st
     return [f"Not scored, because no training mask has them: the values {spelt}, {share:.1%} of the scored pixels."]
 
 
-def _inspect(example: Example) -> tuple[Pixels, _Tally]:
+def _inspect(path: Path) -> tuple[Pixels, _Tally]:
     """The mask with its rarest values in place of its pixels, and their tally."""
-    assert example.mask
-    mask = read_pixels(example.mask)
+    mask = read_pixels(path)
     if mask.lossy:
         mask = Pixels(brightness(mask), lossy=True)
     tally = _count(mask.values)
@@ -174,11 +170,11 @@ def _has_strays(mask: Pixels, scheme: MaskScheme) -> bool:
     return bool((classify_values(unclassed, replace(scheme, values=scheme.ignored)) == IGNORED).any())
 
 
-def _decide(root: Path, census: _Census, names: MaskNames, ignore_index: int | None) -> tuple[MaskScheme, list[str]]:
+def _decide(root: str, census: _Census, names: MaskNames, ignore_index: int | None) -> tuple[MaskScheme, list[str]]:
     kind, tally = census.merged()
     if kind == "grey" and _is_blurred_binary(tally, census.lossy is not None):
         if ignore_index is not None:
-            raise InputError(f"The masks of {root} have two classes, so --ignore-index would leave only one.")
+            raise InputError(f"The masks of {root} have two classes, so {option('ignore_index')} would leave only one.")
         scheme = MaskScheme("grey", (), (0, 255), thresholded=True)
         note = "The masks are black and white with noise or soft edges, so values from 128 up are the second class."
         return replace(scheme, names=names.name(scheme)), [note]
@@ -197,10 +193,12 @@ def _decide(root: Path, census: _Census, names: MaskNames, ignore_index: int | N
             ignored.add(255)
             notes.append("In the masks, 255 marks pixels to ignore.")
         elif 255 in values:
-            notes.append("In the masks, 255 is a class. --ignore-index 255 ignores it instead.")
+            notes.append(f"In the masks, 255 is a class. {option('ignore_index', 255)} ignores it instead.")
     if ignore_index is not None:
         if not 0 <= ignore_index <= (65535 if kind == "grey" else 255):
-            raise InputError(f"--ignore-index {ignore_index} is not a value that the masks of {root} can hold.")
+            raise InputError(
+                f"{option('ignore_index', ignore_index)} is not a value that the masks of {root} can hold."
+            )
         ignored.add(value := ignore_index * (GREY if kind == "colour" else 1))
         notes.append(f"{'Ignoring' if value in tally.pixels else 'No mask has'} the value {scheme.spell(value)}.")
     kept = tuple(value for value in values if value not in ignored)

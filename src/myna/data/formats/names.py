@@ -5,11 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from myna.console import count
 from myna.data.annotations.scheme import BACKGROUND, MaskScheme
 from myna.data.files import clean_name, read_lines
-from myna.data.tables.table import read_table
+from myna.data.tables.csv_file import read_table
 from myna.errors import InputError
+from myna.messages import option
+from myna.text import count
 
 _LISTS = {"classes.txt", "class_names.txt", "_darknet.labels"}
 _LABELMAP_ROW = re.compile(r"(.+?):\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?")
@@ -32,15 +33,15 @@ class MaskNames:
 
     def stated(self, scheme: MaskScheme, values: list[int]) -> dict[int, str]:
         """The names that the file ties to these values outright."""
-        shown = MaskScheme(scheme.kind, (), tuple(values), palette=scheme.palette).colours
+        shown = MaskScheme(scheme.mode, (), tuple(values), palette=scheme.palette).colours
         names = {v: self.by_colour[c] for v, c in zip(values, shown, strict=True) if c in self.by_colour}
-        return names | {v: self.by_number[v] for v in values if v in self.by_number and scheme.kind != "colour"}
+        return names | {v: self.by_number[v] for v in values if v in self.by_number and scheme.mode != "colour"}
 
     def name(self, scheme: MaskScheme) -> tuple[str, ...]:
         """A different name for each value."""
         values = list(scheme.values)
         known = self.stated(scheme, values)
-        if len(known) < len(values) and self.listed and scheme.kind != "colour":
+        if len(known) < len(values) and self.listed and scheme.mode != "colour":
             known = self._by_position(values, scheme.ignored) | known
         if not known and len(values) == 2 and values[0] == 0:
             known = {0: BACKGROUND, values[1]: "foreground"}
@@ -60,7 +61,7 @@ class MaskNames:
             return dict(zip(values, [BACKGROUND, *listed], strict=True))
         raise InputError(
             f"{self.source} names {count(len(listed), 'class')}, but the masks hold {len(values)} values, up to "
-            f"{max(values)}. Give each value a line" + ("." if ignored else ", or pass --ignore-index N.")
+            f"{max(values)}. Give each value a line" + ("." if ignored else f", or pass {option('ignore_index')}.")
         )
 
 

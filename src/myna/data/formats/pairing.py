@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from myna.console import some
 from myna.data.dataset import SPLIT_NAMES, Split
 from myna.data.files import clean_name, read_lines
 from myna.errors import InputError
+from myna.text import some
 
 PHOTO_WORDS = frozenset({"images", "image", "imgs", "img", "photos", "jpegimages", "pngimages"})
 LABEL_WORDS = frozenset(

@@ -1,32 +1,49 @@
 """The reader for another model's predictions: a label and one probability for each class."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from myna.console import some
-from myna.data.columns import is_id
-from myna.data.dataset import Dataset, Example, Skipped
+from myna.data.columns import objects
+from myna.data.dataset import Dataset, all_training
+from myna.data.files import class_name
+from myna.data.in_memory import as_table, is_path
+from myna.data.tables.csv_file import has_column, is_table, read_table
 from myna.data.tables.header import column_key
-from myna.data.tables.numbers import parse_numbers
-from myna.data.tables.table import Table, has_column, is_table, read_table
-from myna.data.tables.targets import class_name
+from myna.data.tables.in_memory import table_of
+from myna.data.tables.numbers import NumberReadings
+from myna.data.tables.table import Rows, Table, is_id, is_nameless
+from myna.data.targets import Labels
 from myna.errors import InputError
+from myna.messages import option
+from myna.text import some
 
 _WRAPPED = re.compile(r"[pP]\((.+)\)", re.DOTALL)
 _LEAST_SLACK, _MOST_SLACK = 0.011, 0.25  # How far from 1 rounding may take a row's sum.
 
 
-def read_probabilities(path: Path) -> tuple[Dataset, np.ndarray] | None:
-    """The examples and their rows × classes of probabilities, or None if the path is no table of that kind."""
-    if not (is_table(path) and path.is_file() and has_column(path, "label")):
+@dataclass(frozen=True, eq=False)
+class PredictedLabels(Labels):
+    predicted_classes: tuple[str, ...]
+    probabilities: np.ndarray
+
+
+def read_probabilities(data: Any) -> Dataset | None:
+    """A data set with `PredictedLabels`, or None if the data is no table of that kind."""
+    if is_path(data):
+        is_labelled = is_table(path := Path(data)) and path.is_file() and has_column(path, "label")
+        table = read_table(path, ["label"]) if is_labelled else None
+    else:
+        table = None if (given := as_table(data)) is None else table_of(given)
+    if table is None or not table.find("label"):
         return None
-    table = read_table(path, ["label"])
     own = table.place("label", exact_first=True)
-    cells = table.cells(own)
-    wrapped = {i: match[1].strip() for i, name in enumerate(table.columns) if (match := _WRAPPED.fullmatch(name))}
-    offered = wrapped or {i: name for i, name in enumerate(table.columns) if i != own and name}
+    cells = table.cells(own).to_list()
+    wrapped = {i: match[1].strip() for i, name in enumerate(table.names) if (match := _WRAPPED.fullmatch(name))}
+    offered = wrapped or {i: name for i, name in enumerate(table.names) if i != own and name}
     labels = _match(set(cells) - {""}, list(offered.values()))
     if not labels:
         return None
@@ -41,40 +58,33 @@ def read_probabilities(path: Path) -> tuple[Dataset, np.ndarray] | None:
     columns = []
     for place, name in offered.items():
         surely = bool(wrapped) or name in used
-        if not surely and (is_id(name) or column_key(name) == "input"):
+        if not surely and (is_id(name) or is_nameless(name) or column_key(name) == "input"):
             continue
-        texts = table.cells(place)
-        parsed = parse_numbers(table, place, texts, small=True)
+        parsed = NumberReadings(table, place)
+        values = np.fmin(*parsed.values)  # No probability has a thousands mark.
         if not surely and 2 * parsed.filled <= len(table):  # Such as the predicted class, or a remark.
             continue
         if name in classes.values():
-            raise InputError(f"{path} has two columns for the class '{name}'.")
+            raise InputError(f"{table.source} has two columns for the class '{name}'.")
         for wrong, why in (
-            (np.isnan(parsed.values), ""),
-            (parsed.values < 0, " If these are logits, apply a softmax. If features, pass --target label."),
+            (np.isnan(values), ""),
+            (values < 0, f" If these are logits, apply a softmax. If features, pass {option('target', 'label')}."),
         ):
             if wrong.any():
                 row = int(wrong.argmax())
-                raise InputError(f"{table.where(row)}: '{texts[row]}' for '{name}' is not a probability.{why}")
+                raise InputError(f"{table.where(row)}: '{parsed.cell(row)}' for '{name}' is not a probability.{why}")
         classes[place] = name
-        columns.append(parsed.checked())
+        parsed.unit()
+        columns.append(values)
     if len(classes) < 2:
-        raise InputError(f"{path} has probabilities for only one class. Give each class a column.")
+        raise InputError(f"{table.source} has probabilities for only one class. Give each class a column.")
 
-    names = _names(table, {own, *classes})
-    kept = [row for row, cell in enumerate(cells) if cell]
-    dataset = Dataset(
-        path,
-        "a table of predictions",
-        tuple(
-            Example(path, names[row], labels[cells[row]], row=i, line=table.lines[row]) for i, row in enumerate(kept)
-        ),
-        tuple(Skipped(name, "no label") for name, cell in zip(names, cells, strict=True) if not cell),
-        table.columns[own],
-        names=tuple(classes.values()),
-        cells=np.empty((len(kept), 0)),
+    names = objects(labels.get(cell, "") for cell in cells)
+    targets = PredictedLabels(names, tuple(classes.values()), _normalised(table, np.stack(columns, 1)))
+    ids, splits = _ids(table, {own, *classes}), all_training(len(table))
+    return Dataset(table.source, "a table of predictions", ids, Rows.of([table]), splits, targets).skip(
+        names == "", "no label"
     )
-    return dataset, _normalised(table, np.stack(columns, 1))[kept]
 
 
 def _match(labels: set[str], names: list[str]) -> dict[str, str]:
@@ -96,19 +106,19 @@ def _loosely(name: str) -> str:
     return class_name(name.removeprefix("'")).casefold().replace("_", " ")
 
 
-def _names(table: Table, taken: set[int]) -> list[str]:
-    places = {column_key(name): i for i, name in enumerate(table.columns) if i not in taken}
+def _ids(table: Table, taken: set[int]) -> np.ndarray:
+    places = {column_key(name): i for i, name in enumerate(table.names) if i not in taken}
     place = places.get("id", places.get("input"))
     if place is None:
-        return list(map(str, range(len(table))))
-    names = table.cells(place)
+        return table.numbers
+    names = table.cells(place).to_list()
     seen = {""}
     for row, name in enumerate(names):
         if name in seen:
             problem = f"'{name}' was used before" if name else "is empty"
-            raise InputError(f"{table.where(row)}: the {table.columns[place]} {problem}. Give each row its own.")
+            raise InputError(f"{table.where(row)}: the {table.names[place]} {problem}. Give each row its own.")
         seen.add(name)
-    return names
+    return objects(int(name) if name.isdecimal() and str(int(name)) == name else name for name in names)
 
 
 def _normalised(table: Table, values: np.ndarray) -> np.ndarray:
@@ -123,6 +133,7 @@ def _normalised(table: Table, values: np.ndarray) -> np.ndarray:
         row = int(wrong.argmax())
         raise InputError(
             f"{table.where(row)}: the probabilities add up to {sums[row]:.4g}, not {whole}. Give every class a column, "
-            "remove other columns of numbers, and apply a softmax to logits. For features, pass --target label."
+            "remove other columns of numbers, and apply a softmax to logits. "
+            f"For features, pass {option('target', 'label')}."
         )
     return values / sums[:, None]

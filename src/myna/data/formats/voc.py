@@ -49,7 +49,7 @@ def _read_file(path: Path) -> tuple[str, Drawing] | None:
         return None
     shapes = tuple(_shape(f"{path}, object {i}", item) for i, item in enumerate(top.findall("object"), 1))
     frame = declared_size(top.findtext("size/width"), top.findtext("size/height"))
-    return top.findtext("filename", "").replace("\\", "/").rpartition("/")[2], Drawing(path, shapes, frame)
+    return top.findtext("filename", "").replace("\\", "/").rpartition("/")[2], Drawing(shapes, frame)
 
 
 def _shape(place: str, item: ElementTree.Element) -> Shape:

@@ -82,7 +82,7 @@ def _nearest(lists: dict[Path, dict[int, str]], label: Path) -> dict[int, str] |
 def _read_file(path: Path, names: dict[int, str] | None, has_keypoints: bool) -> Drawing:
     rows = {number: line for number, line in read_lines(path).items() if not line.startswith("#")}
     shapes = (_shape(f"{path}, line {number}", line, names, has_keypoints) for number, line in rows.items())
-    return Drawing(path, tuple(shapes), SHARES)
+    return Drawing(tuple(shapes), SHARES)
 
 
 def _shape(place: str, line: str, names: dict[int, str] | None, has_keypoints: bool) -> Shape:

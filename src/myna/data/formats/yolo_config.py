@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from myna.console import some
 from myna.data.dataset import SPLIT_NAMES, Split
 from myna.data.files import clean_name, is_photo, read_lines, read_text, walk
 from myna.data.formats.pairing import name_in
 from myna.errors import InputError
+from myna.text import some
 
 YAML_SUFFIXES = (".yaml", ".yml")
 

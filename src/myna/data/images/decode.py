@@ -3,11 +3,8 @@
 import functools
 import io
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -15,6 +12,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from myna.data.annotations.shapes import Size
 from myna.errors import InputError
+
+IntensityRange = tuple[float, float] | None  # Black and white in photos of more than 8 bits.
 
 PIXEL_LIMIT = 250_000_000  # Above a phone's 200 megapixels.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "AVIF", "PPM")
@@ -35,15 +34,6 @@ class UnreadableError(Exception):
     """A file that is not a whole photo. The message is the reason, and holds no path."""
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """How a photo becomes a square of bytes."""
-
-    size: int
-    crop: float = 1.0  # The share of the shorter side that is kept, around the centre.
-    deep_range: tuple[float, float] | None = None  # Black and white in photos of more than 8 bits.
-
-
 @functools.cache
 def _readable_formats() -> list[str]:
     import pillow_heif
@@ -56,16 +46,7 @@ def _readable_formats() -> list[str]:
 
 
 @contextmanager
-def decoding() -> Iterator[None]:
-    """Enter this before starting threads that decode: warning filters belong to the whole process."""
-    _readable_formats()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL|pillow_heif")
-        yield
-
-
-@contextmanager
-def open_photo(file: BinaryIO, path: Path) -> Iterator[Image.Image]:
+def open_photo(file: BinaryIO, name: str) -> Iterator[Image.Image]:
     """Read the header, refuse a photo over the limit, and turn any failure to decode into UnreadableError."""
     try:
         with Image.open(file, formats=_readable_formats()) as image:
@@ -74,10 +55,10 @@ def open_photo(file: BinaryIO, path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         limit = f"{PIXEL_LIMIT // 10**6} megapixels"
-        raise InputError(f"{path} is over the limit of {limit}. Shrink it, or move it away.") from None
+        raise InputError(f"{name} is over the limit of {limit}. Shrink it, or move it away.") from None
     except UnidentifiedImageError:
         raise UnreadableError("not a photo that Myna can read") from None
-    except MemoryError:
+    except (MemoryError, UnreadableError):
         raise
     except Exception as error:  # Decoders raise many types on damaged files.
         raise UnreadableError("truncated or damaged") from error
@@ -108,45 +89,32 @@ def upright_size(image: Image.Image) -> Size:
     return turned_size(image.size, orientation(image))
 
 
-def decode(data: bytes, path: Path, preprocessing: Preprocessing) -> np.ndarray:
-    """The upright centre of a photo, as size × size × 3 bytes of sRGB."""
-    return _decode(data, path, (preprocessing.size,) * 2, preprocessing.deep_range, preprocessing.crop)
-
-
-def decode_whole(data: bytes, path: Path, size: Size, deep_range: tuple[float, float] | None) -> np.ndarray:
-    """The whole upright photo, resized to height × width × 3 bytes of sRGB."""
-    return _decode(data, path, size, deep_range, None)
-
-
 def one_at_a_time_if_huge(size: Size) -> AbstractContextManager[object]:
     """Keeps memory from growing with the number of threads."""
     return _huge_photo if size[0] * size[1] > _HUGE else nullcontext()
 
 
-def _decode(
-    data: bytes, path: Path, size: Size, deep_range: tuple[float, float] | None, crop: float | None
-) -> np.ndarray:
-    with open_photo(io.BytesIO(data), path) as image:
-        way = orientation(image)
-        # A JPEG can be decoded at down to an eighth of its size. The margin keeps the last resize sharp.
-        width, height = (round(1.5 * side / (crop or 1)) for side in turned_size(size, way))
-        image.draft(None, (width, height))
-        with one_at_a_time_if_huge(image.size):
-            flat = turn(_flatten(image, deep_range), way)
-            box = None
-            if crop:
-                side = min(flat.size) * crop
-                left, top = (flat.width - side) / 2, (flat.height - side) / 2
-                box = (left, top, left + side, top + side)
-            small = flat.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3.0)
-        transform = _to_srgb(image.info.get("icc_profile"), small.mode)
-        return np.asarray(transform.apply(small) if transform else small.convert("RGB"))
+def decode(image: Image.Image, size: Size, intensity_range: IntensityRange, crop: float | None) -> np.ndarray:
+    way = orientation(image)
+    # A JPEG can be decoded at down to an eighth of its size. The margin keeps the last resize sharp.
+    width, height = (round(1.5 * side / (crop or 1)) for side in turned_size(size, way))
+    image.draft(None, (width, height))
+    with one_at_a_time_if_huge(image.size):
+        flat = turn(_flatten(image, intensity_range), way)
+        box = None
+        if crop:
+            side = min(flat.size) * crop
+            left, top = (flat.width - side) / 2, (flat.height - side) / 2
+            box = (left, top, left + side, top + side)
+        small = flat.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3.0)
+    transform = _to_srgb(image.info.get("icc_profile"), small.mode)
+    return np.asarray(transform.apply(small) if transform else small.convert("RGB"))
 
 
-def _flatten(image: Image.Image, deep_range: tuple[float, float] | None) -> Image.Image:
+def _flatten(image: Image.Image, intensity_range: IntensityRange) -> Image.Image:
     """Eight bits a channel, with no palette and with white behind what is transparent."""
     if is_deep(image):
-        black, white = deep_range or (0, 1 if image.mode == "F" else 65535)
+        black, white = intensity_range or (0, 1 if image.mode == "F" else 65535)
         values = np.nan_to_num(np.asarray(image, np.float32), nan=black).clip(black, white)
         return Image.fromarray(((values - black) * (255 / (white - black))).round().astype(np.uint8))
     if image.has_transparency_data:

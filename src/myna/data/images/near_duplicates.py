@@ -15,7 +15,7 @@ _LEAST_AGREEMENT = 0.87  # The cosine of details. Different trousers, laid out a
 _MOST_MISMATCH = 0.8  # Of details in the worst patch, as a mean square. A small object that has moved exceeds it.
 _MOST_TINT = 25  # In levels of 255. Brightening shifts colours almost this far where it clips them.
 _NOISE = 1.5  # Details of fewer levels than this may come from compression.
-_MOST_MOVE = 1.5  # For each of two photos, in pixels of a sketch.
+_MOST_MOVE = 1.5  # For each of two photos, in pixels of a signature.
 _WAVES = 7
 _BLOCK = 256
 _SUBPIXELS = 32
@@ -43,7 +43,7 @@ _SLIGHT, _SOFT, _WIDE, _CUBIC = _blur(0.7), _blur(1.0), _blur(2.0), _cubic()
 def duplicate_groups(signatures: np.ndarray, shorter_sides: np.ndarray | None = None) -> np.ndarray:
     """For each photo, the index of the first one that a chain of near duplicates connects it to: its own, if none.
 
-    `shorter_sides` are those of the files, in pixels. A sketch cannot tell that a tiny photo was enlarged for it.
+    `shorter_sides` are those of the files, in pixels. A signature cannot tell that a tiny photo was enlarged for it.
     """
     groups = first_equal(row.tobytes() for row in signatures)
     if not len(groups):
@@ -98,7 +98,7 @@ def _candidates(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def are_copies(first: np.ndarray, second: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
-    """Whether each pair of sketches shows one photo, with the second mirrored where that is asked for."""
+    """Whether each pair of signatures shows one photo, with the second mirrored where that is asked for."""
     agreement, mismatch, tint = _compare(first, second, mirrored)
     return (agreement >= _LEAST_AGREEMENT) & (mismatch <= _MOST_MISMATCH) & (tint <= _MOST_TINT)
 

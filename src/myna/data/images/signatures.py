@@ -1,10 +1,10 @@
-"""A kilobyte that stands for a photo in the search for near duplicates."""
+"""Thumbnail signatures: a kilobyte that stands for a photo in the search for near duplicates."""
 
 import numpy as np
 from PIL import Image
 
-SIGNATURE_SIDE = 120  # A good size to decode at, where photos are decoded only to be sketched.
-GREY, TINT = 30, 6  # The sides of the two thumbnails in a sketch.
+SIGNATURE_SIDE = 120  # A good size to decode at, where photos are decoded only for this.
+GREY, TINT = 30, 6  # The sides of the two thumbnails in a signature.
 SIGNATURE_LENGTH = GREY**2 + 3 * TINT**2 + 1
 
 

@@ -3,9 +3,11 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import ClassVar
 
-from myna.data.tables.numbers import Parsed, by_spelling
-from myna.data.tables.table import Table
+import numpy as np
+
+from myna.data.tables.readings import Readings
 
 # Not from `calendar`, whose names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
@@ -18,27 +20,14 @@ _DATE = re.compile(
 )
 
 
-def parse_dates(table: Table, place: int, cells: list[str]) -> Parsed:
-    readings = {cell: found for cell in dict.fromkeys(cells) if (found := _readings(cell))}
-    doubtful = [cell for cell, found in readings.items() if len(set(found.values())) > 1]
-    orders = _orders(list(readings.values()))
-    if doubtful and not orders:
-        others = (table.cells(other, first_rows_only=True) for other in range(len(table.columns)))
-        orders = _orders([_readings(cell) for column in others for cell in set(column)])
-    known = {cell: min(found.values()) for cell, found in readings.items()}
-    problem = ""
-    if len(orders) == 1:
-        known |= {cell: readings[cell][min(orders)] for cell in doubtful}
-    elif doubtful:
-        problem = (
-            f"{table.where(cells.index(doubtful[0]))}: '{doubtful[0]}' in '{table.columns[place]}' may have the day or "
-            "the month first. Write dates as 2024-12-31."
-        )
-    return by_spelling(cells, known, problem)
+class DateReadings(Readings):
+    conventions: ClassVar = {"day": "the day first", "month": "the month first"}
 
+    def _read(self) -> None:
+        self._read_distinct(np.arange(len(self.table)), _readings)
 
-def _orders(readings: list[dict[str, float]]) -> set[str]:
-    return {order for found in readings if len(found) == 1 for order in found} - {"clear"}
+    def _ambiguity(self, row: int) -> str:
+        return "may have the day or the month first. Write dates as 2024-12-31."
 
 
 def _readings(cell: str) -> dict[str, float]:
@@ -67,4 +56,4 @@ def _readings(cell: str) -> dict[str, float]:
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:02}{match['rest'] or ''}{zone}")
             found[order] = (moment - datetime(1970, 1, 1, tzinfo=UTC)).total_seconds() / 86_400
-    return found
+    return dict.fromkeys(("day", "month"), found["clear"]) if "clear" in found else found

@@ -1,178 +1,140 @@
-"""Reading and writing CSV. Every cell is text: nothing is guessed to be a number or a gap."""
+"""A table's cells, held by Polars. Text stays text here: nothing is guessed to be a number or a missing value."""
 
-import csv
-import io
+import hashlib
 import re
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import TextIO
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
-from myna.console import some
-from myna.data.dataset import SPLIT_NAMES, Split
-from myna.data.files import clean_name
-from myna.data.tables.header import HEAD_LINES, column_key, find_header, looks_like_data
+import numpy as np
+import polars as pl
+
+from myna.data.columns import Columns, objects
+from myna.data.dataset import SPLIT_NAMES
+from myna.data.tables.header import column_key
 from myna.errors import InputError
+from myna.text import some
 
-MOST_BYTES = 10**9
-MOST_ROWS = 5_000_000
-MOST_CELLS = 50_000_000
-NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?")  # Not 007, which is a name.
-_CHUNK_ROWS = 500
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_OTHER_FORMATS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers", ".parquet", ".feather", ".arrow"}
+_ID = re.compile(r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_].*|index)|.*[a-z]I[dD]")
+_NAMELESS = re.compile(r"(?i:unnamed(: ?\d+)?|)")
 
 
-def is_table(path: Path) -> bool:
-    """Also true of the formats that `read_table` asks the user to save as CSV."""
-    return is_csv(path) or path.suffix.lower() in _OTHER_FORMATS
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
 
 
-def is_csv(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv")
+def is_nameless(name: str) -> bool:
+    """As a data frame's index is, once it has been saved."""
+    return bool(_NAMELESS.fullmatch(name))
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    columns: list[str]
-    delimiter: str
-    lines: Sequence[int]  # Of each row, for messages.
-    chunks: list[list[str]]  # For each column, runs of cells joined by NUL: a tenth of the memory of separate strings.
+@dataclass(frozen=True, eq=False)
+class Table(Columns):
+    source: str
+    names: list[str]  # They may be empty or repeat, so columns go by their place.
+    numbers: np.ndarray  # Of the rows, from 0, as pandas would count them.
+    frame: pl.DataFrame  # Text, or the numbers and categoricals of a table in memory.
+    lines: np.ndarray | None = None  # In the file, if there is one.
+    delimiter: str | None = None
+    memo: dict[type, Any] = field(default_factory=dict)  # What the whole file shows about its numbers and dates.
 
-    def __len__(self) -> int:
-        return len(self.lines)
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        places = rows if isinstance(rows, slice) else np.arange(len(self))[rows]
+        return replace(super().__getitem__(rows), frame=self.frame[places])
+
+    def at(self, row: int) -> str:
+        return f"row {self.numbers[row]}" if self.lines is None else f"line {self.lines[row]}"
 
     def where(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.source}, {self.at(row)}"
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(column_key(name), []).append(place)
+        return places
 
     def find(self, *names: str) -> str | None:
         """The table's own spelling of the first of these columns that it has."""
-        spellings = {column_key(column): column for column in self.columns if column}
-        return next((spellings[key] for name in names if (key := column_key(name)) in spellings), None)
+        return next((self.names[self._places[key][-1]] for key in map(column_key, names) if key in self._places), None)
 
     def place(self, name: str, exact_first: bool = False) -> int:
         """With `exact_first`, the columns `t` and `T` can both be used."""
-        places = [i for i, column in enumerate(self.columns) if column == name] if exact_first else []
-        places = places or [i for i, column in enumerate(self.columns) if column_key(column) == column_key(name)]
+        places = self._places.get(column_key(name), [])
+        places = [place for place in places if exact_first and self.names[place] == name] or places
         if not places:
-            raise InputError(f"{self.path} has no column '{name}'. Its columns are: {some(self.columns, 20)}.")
+            raise InputError(f"{self.source} has no column '{name}'. Its columns are: {some(self.names, 20)}.")
         if len(places) > 1:
-            raise InputError(f"{self.path} has {len(places)} columns called '{name}'. Rename all but one.")
+            raise InputError(f"{self.source} has {len(places)} columns called '{name}'. Rename all but one.")
         return places[0]
 
-    def cells(self, place: int, first_rows_only: bool = False) -> list[str]:
-        text = "\0".join(self.chunks[place][: 2 if first_rows_only else None])
-        return list(map(str.strip if text.isascii() else clean_name, text.split("\0"))) if self.lines else []
+    def column(self, place: int) -> pl.Series:
+        return self.frame.to_series(place)
 
-    def values(self, name: str) -> list[str]:
-        return self.cells(self.place(name))
+    def cells(self, place: int) -> pl.Series:
+        """A column as text, with "" for a missing value."""
+        column = self.column(place)
+        if column.dtype.is_float():  # pandas turns whole numbers into floats where a column has missing values.
+            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return column.cast(pl.String).fill_null("")
 
-    def splits(self) -> list[Split] | None:
+    def values(self, name: str) -> np.ndarray:
+        distinct, places = factorise(self.cells(self.place(name)))
+        return objects(distinct)[places]
+
+    def splits(self) -> np.ndarray | None:
         """What the `split` column says, if there is one."""
         if not self.find("split"):
             return None
-        values = self.values("split")
-        known = {value: SPLIT_NAMES.get(value.casefold()) for value in dict.fromkeys(values)}
-        for value, split in known.items():
-            if not split:
-                where = self.where(values.index(value))
+        distinct, places = factorise(self.cells(self.place("split")))
+        for i, value in enumerate(distinct):
+            if value.casefold() not in SPLIT_NAMES:
+                where = self.where(int((places == i).argmax()))
                 raise InputError(f"{where}: the split '{value}' is not train, validation or test.")
-        return [split for value in values if (split := known[value])]
+        return objects(SPLIT_NAMES[value.casefold()] for value in distinct)[places]
 
 
-def has_column(path: Path, name: str) -> bool:
-    """Looks only at the top of the file."""
-    with _opened(path) as file:
-        header = _header(file, [name])
-    return bool(header and column_key(name) in map(column_key, header[0]))
+def factorise(cells: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The distinct cells in order of appearance, and each cell's place among them."""
+    distinct = cells.unique(maintain_order=True)
+    return distinct.to_list(), cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
 
 
-def read_table(path: Path, keys: Sequence[str] = (), required: bool = True) -> Table:
-    """Read a table. The `keys` are columns that mark its header; if `required`, it must have one of them."""
-    with _opened(path) as file:
-        columns, delimiter, above = _header(file, keys) or ([], ",", 0)
-        if not set(map(column_key, keys)).intersection(map(column_key, columns)):
-            advice = "Columns may be separated by commas, semicolons or tabs."
-            if keys and required:
-                raise InputError(f"{path} has no header with a column '{keys[0]}'. {advice}")
-            if looks_like_data(columns):
-                raise InputError(
-                    f"{path} has no header as wide as its rows. Give each column a name, and put quotes around values "
-                    f"that hold the separator. {advice}"
-                )
-        lines = array("q")
-        chunks: list[list[str]] = [[] for _ in columns]
-        rows = _rows(path, file, columns, delimiter, above, lines)
-        while chunk := list(islice(rows, _CHUNK_ROWS)):
-            if len(lines) > MOST_ROWS or len(lines) * len(columns) > MOST_CELLS:
-                raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows or {MOST_CELLS:,} cells.")
-            for column, cells in zip(chunks, zip(*chunk, strict=True), strict=True):
-                column.append("\0".join(cells))
-                if column[-1].count("\0") >= len(cells):
-                    raise InputError(f"{path} holds NUL bytes, so it is not text. Save it as 'CSV UTF-8'.")
-    return Table(path, columns, delimiter, lines, chunks)
+def cleaned(cells: pl.Series) -> pl.Series:
+    """`clean_name` for a whole column."""
+    if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
+        cells = cells.str.replace_all("\xa0", " ", literal=True).str.normalize("NFC")
+    return cells.str.strip_chars()
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"Myna does not read {path.suffix} files. Save {path} as CSV ('CSV UTF-8' in Excel).")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is over the limit of {MOST_BYTES / 1e9:g} GB for a table. Take a sample of its rows.")
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+@dataclass(frozen=True, eq=False)
+class Rows(Columns):
+    """Rows of one or more tables, as the inputs of a data set."""
 
+    unit: ClassVar[str] = "row"
+    item: ClassVar[str] = "row"
+    files: tuple[Table, ...]  # Whole, with the training one first.
+    places: np.ndarray  # Ascending, among the rows of all the files.
+    reserved: tuple[int, ...] = ()  # The first file's columns that are no inputs, such as the target.
 
-def _header(file: TextIO, keys: Sequence[str]) -> tuple[list[str], str, int] | None:
-    """The names, the delimiter and the number of lines up to the data, where the file is left."""
-    head = list(islice(file, HEAD_LINES))
-    if not (found := find_header(head, keys)):
-        return None
-    start, delimiter = found
-    reader = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
-    columns = list(map(clean_name, next(reader)))
-    file.seek(0)
-    above = sum(1 for _ in islice(file, start + reader.line_num))
-    return columns, delimiter, above
+    @classmethod
+    def of(cls, tables: list[Table], reserved: tuple[int, ...] = ()) -> "Rows":
+        return cls(tuple(tables), np.arange(sum(map(len, tables))), reserved)
 
+    @cached_property
+    def parts(self) -> list[tuple[Table, np.ndarray]]:
+        """Each file that has any of the rows, with their places in it."""
+        ends = np.cumsum([len(table) for table in self.files])
+        parts = zip(self.files, np.split(self.places, np.searchsorted(self.places, ends[:-1])), ends, strict=True)
+        return [(table, rows - (end - len(table))) for table, rows, end in parts if len(rows)]
 
-def _rows(
-    path: Path, file: TextIO, columns: list[str], delimiter: str, above: int, lines: "array[int]"
-) -> Iterator[list[str]]:
-    """The data rows, all of the header's width. Their line numbers go into `lines`."""
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    width = len(columns)
-    try:
-        for row in reader:
-            # In a single column, "" is how a gap is written. Files that were joined repeat their header.
-            if not row or (width > 1 and (row == columns or not any(map(str.strip, row)))):
-                continue
-            if len(row) != width:
-                if any(map(str.strip, row[width:])):
-                    raise InputError(
-                        f"{path}, line {above + reader.line_num}: {len(row)} cells under {width} columns. "
-                        f"Put quotes around a value that holds {delimiter!r}."
-                    )
-                row = row[:width] + [""] * (width - len(row))
-            lines.append(above + reader.line_num)
-            yield row
-    except csv.Error as error:
-        raise InputError(f"{path}, line {above + reader.line_num}: broken quoting ({error}).") from None
+    def lines(self) -> np.ndarray | None:
+        lines = [table.lines for table in self.files if table.lines is not None]
+        return np.concatenate(lines)[self.places] if lines else None
 
-
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a name such as =1+1."""
-    return "'" + cell if cell.startswith(_FORMULA_STARTS) and not NUMBER.fullmatch(cell) else cell
-
-
-def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
+    def digest(self) -> bytes:
+        digest = hashlib.sha256()
+        for part in (part for table, rows in self.parts for part in table.frame[rows].iter_slices(100_000)):
+            digest.update(part.write_csv().encode())
+        return digest.digest()

@@ -1,67 +1,80 @@
-"""The column to predict, in a table of features or a metadata.csv: classes or amounts."""
+"""The column to predict: classes or amounts."""
 
-import math
-import re
+from dataclasses import replace
 
 import numpy as np
 
-from myna.console import some
-from myna.data.dataset import Task
-from myna.data.tables.numbers import Parsed, has_codes, parse_numbers
-from myna.data.tables.table import Table
+from myna.data.columns import objects
+from myna.data.dataset import Dataset, LabelFormat, ReadOptions
+from myna.data.files import class_name
+from myna.data.tables.numbers import NumberReadings, has_codes
+from myna.data.tables.table import Table, factorise
+from myna.data.targets import Labels, Numbers, Targets
 from myna.errors import InputError
+from myna.messages import option
+from myna.text import some
 
 FEW_VALUES = 20
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 1,000 may be a thousand.
 
-Targets = tuple[list[str], list[float]]
-
-
-def class_name(cell: str) -> str:
-    """3 and 3.0 are one class: pandas writes the second where a column has gaps."""
-    return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
+Column = list[tuple[Table, int]]  # Its place in each table.
 
 
-def read_targets(tables: list[Table], name: str, asked: str | None) -> tuple[Task, list[Targets]]:
-    """The task, and each table's labels and values. A row with no target has an empty label."""
-    columns = [table.values(name) for table in tables]
-    if asked != "classify":
-        numbers = [parse_numbers(t, t.place(name), cells) for t, cells in zip(tables, columns, strict=True)]
-        if asked or _are_amounts(tables[0], name, [cell for cells in columns for cell in cells], numbers):
-            return "regress", [_amounts(name, *each) for each in zip(tables, columns, numbers, strict=True)]
-    names = {cell: class_name(cell) for cell in set().union(*columns)}
-    return "classify", [([names[cell] for cell in cells], [math.nan] * len(cells)) for cells in columns]
+def with_targets(dataset: Dataset, tables: list[Table], name: str, options: ReadOptions, ask: bool = True) -> Dataset:
+    """Add a column of the tables as the targets, and skip the examples that have none.
+
+    A few whole numbers may be classes or amounts. Without `ask` they are classes.
+    """
+    column = [(table, table.place(name)) for table in tables]
+    targets, missing, decimal = _READERS[options.targets or _target_type(column, ask)](column, options.label_format)
+    if missing.all() and dataset.unit == "row":
+        raise InputError(f"The column '{name}' of {tables[0].source} is empty.")
+    return replace(dataset, targets=targets, label_format=LabelFormat(name, decimal)).skip(missing, "no label")
 
 
-def _are_amounts(table: Table, name: str, cells: list[str], numbers: list[Parsed]) -> bool:
-    values = np.concatenate([parsed.values for parsed in numbers])
-    distinct, uses = np.unique(values[np.isfinite(values)], return_counts=True)
-    words = sum(len(parsed.words) for parsed in numbers)
-    mostly = uses.sum() > words and (len(distinct) > FEW_VALUES or all(parsed.fits for parsed in numbers))
-    if not mostly or has_codes(cells):
-        if len(set(cells) - {""}) == sum(map(bool, cells)) > 2:
+def _labels(column: Column, _: LabelFormat) -> tuple[Targets, np.ndarray, None]:
+    parts = (factorise(table.cells(place)) for table, place in column)
+    names = np.concatenate([objects(map(class_name, distinct))[places] for distinct, places in parts])
+    return Labels(names), names == "", None
+
+
+def _numbers(column: Column, known: LabelFormat) -> tuple[Targets, np.ndarray, str | None]:
+    parts = [NumberReadings(table, place) for table, place in column]
+    for part in parts:
+        if len(part.words):
             raise InputError(
-                f"Every row of {table.path} has another value of '{name}', as with an ID. "
-                "Name the column of labels with --target, or pass --task classify."
+                f"{part.quote(part.words[0])} is not a number. "
+                f"Correct it, or pass {option('task', 'classify')} if the column holds classes."
             )
-        return False
+        part.unit()
+    decimal = known.decimal or parts[0].infer()
+    values = np.concatenate([part.under(part.infer() if part.proven() else decimal) for part in parts])
+    return Numbers(values, column[0][0].names[column[0][1]]), np.isnan(values), decimal
+
+
+_READERS = {Labels: _labels, Numbers: _numbers}
+
+
+def _target_type(column: Column, ask: bool) -> type[Targets]:
+    table, name = column[0][0], column[0][0].names[column[0][1]]
+    parts, classify = [NumberReadings(*each) for each in column], option("task", "classify")
+    values = np.concatenate([np.fmin(*part.values) for part in parts])
+    distinct, uses = np.unique(values[np.isfinite(values)], return_counts=True)
+    words = sum(len(part.words) for part in parts)
+    mostly = uses.sum() > words and (len(distinct) > FEW_VALUES or all(part.fits for part in parts))
+    if not mostly or any(has_codes(*each) for each in column):
+        cells = [cell for each, place in column for cell in each.cells(place).to_list() if cell]
+        if len(set(cells)) == len(cells) > 2:
+            raise InputError(
+                f"Every row of {table.source} has another value of '{name}', as with an ID. "
+                f"Name the column of labels with {option('target')}, or pass {classify}."
+            )
+        return Labels
     codes = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1 and uses.min() > 1
-    if (distinct == distinct.round()).all() and (len(distinct) <= FEW_VALUES or codes):
-        for parsed in numbers:
-            parsed.checked()
-        raise InputError(
-            f"The column '{name}' in {table.path} holds a few whole numbers ({some(f'{v:.15g}' for v in distinct)}). "
-            "Pass --task classify if they are classes, or --task regress if they are amounts."
-        )
-    return True
-
-
-def _amounts(name: str, table: Table, cells: list[str], parsed: Parsed) -> Targets:
-    if parsed.words:
-        row = parsed.words[0]
-        raise InputError(
-            f"{table.where(row)}: '{cells[row]}' in '{name}' is not a number. "
-            "Correct it, or pass --task classify if the column holds classes."
-        )
-    values = parsed.checked().tolist()
-    return ["" if math.isnan(value) else cell for cell, value in zip(cells, values, strict=True)], values
+    if not ((distinct == distinct.round()).all() and (len(distinct) <= FEW_VALUES or codes)):
+        return Numbers
+    if not ask:
+        return Labels
+    raise InputError(
+        f"The column '{name}' in {table.source} holds a few whole numbers ({some(f'{v:.15g}' for v in distinct)}). "
+        f"Pass {classify} if they are classes, or {option('task', 'regress')} if they are amounts."
+    )

@@ -1,20 +1,17 @@
-"""A backbone as plain data, and getting a pretrained one from the cache. Nothing here imports torch."""
+"""A backbone as plain data, which needs no torch."""
 
-import hashlib
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from myna.features import cache
-from myna.state import State, key_of
+from myna.state import State, saved_as
 
-DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-SMALL_CNN, PATCH_CNN = "myna_small_cnn", "myna_patch_cnn"  # What `--backbone none` trains.
-_RECIPE = 1  # Raise this when preparing a backbone gives another result.
+SMALL_CNN, PATCH_CNN = "myna_small_cnn", "myna_patch_cnn"  # What Myna trains from scratch.
 
 
+@saved_as("backbone-spec")
 @dataclass(frozen=True)
 class Spec:
     """All that is needed, beside the weights, to run a backbone."""
@@ -29,43 +26,16 @@ class Spec:
     graph: dict[str, Any] | None = None  # The shape of a vision transformer that the int8 graph reproduces.
 
 
-@dataclass(frozen=True)
+@saved_as("backbone")
+@dataclass(frozen=True, eq=False)
 class Backbone:
-    state: State
+    spec: Spec
+    weights: dict[str, np.ndarray]
+
+    @cached_property
+    def state(self) -> State:
+        return State(asdict(self.spec), self.weights)
 
     @property
-    def spec(self) -> Spec:
-        return Spec(**self.state.description)
-
-    @property
-    def weights(self) -> dict[str, np.ndarray]:
-        return self.state.arrays
-
-
-def pretrained_backbone(source: str, size: int | None, any_size: bool = False) -> Backbone:
-    """The backbone with a timm name or in a folder. Only the first use imports timm or touches the network.
-
-    With `any_size` it keeps the size that it was trained at, and adapts to each photo's.
-    """
-    folder = Path(source) if Path(source).is_dir() else None
-    name = folder.resolve().name if folder else source.removeprefix("timm/")
-    key = key_of(
-        recipe=_RECIPE, name=name, size=size, any_size=any_size, files=_file_hashes(folder) if folder else None
-    )
-    for path in cache.find(key):
-        if state := cache.read(path):
-            return Backbone(state)
-
-    from myna.features.backbones.pretrained import prepare
-
-    backbone = prepare(name, folder, size, any_size)
-    cache.write(key, backbone.state)
-    return backbone
-
-
-def _file_hashes(folder: Path) -> dict[str, str]:
-    hashes = {}
-    for path in filter(Path.is_file, folder.iterdir()):
-        with path.open("rb") as file:
-            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    def fingerprint(self) -> str:
+        return self.state.fingerprint

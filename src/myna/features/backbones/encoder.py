@@ -1,15 +1,17 @@
 """Running a backbone: on which device, in which precision and by which engine."""
 
 import os
+import shutil
 import threading
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from myna.data.images.scan import in_threads
 from myna.errors import InputError
 from myna.features.backbones.backbone import PATCH_CNN, SMALL_CNN, Backbone
+from myna.messages import option
+from myna.threads import in_threads
 
 
 def choose_device(name: str) -> str:
@@ -23,8 +25,16 @@ def choose_device(name: str) -> str:
         return gpu.type if gpu else "cpu"
     devices = [gpu.type, *(f"{gpu.type}:{i}" for i in range(torch.accelerator.device_count()))] if gpu else []
     if name not in devices:
-        raise InputError(f"--device '{name}' is not available. Here there is: {', '.join(['auto', 'cpu', *devices])}.")
+        raise InputError(
+            f"{option('device')} '{name}' is not available. Here there is: {', '.join(['auto', 'cpu', *devices])}."
+        )
     return name
+
+
+def prediction_device(name: str) -> str:
+    """The same, but where no GPU driver is installed it spares a few predictions the wait for torch to say so."""
+    has_driver = any(map(shutil.which, ("nvidia-smi", "rocm-smi", "amd-smi", "xpu-smi")))
+    return "cpu" if name == "auto" and not has_driver else choose_device(name)
 
 
 def choose_precision(backbone: Backbone, device: str) -> str:
@@ -51,12 +61,15 @@ def has_bfloat16(device: str) -> bool:
 
 
 class Encoder:
-    """A backbone ready to turn N × H × W × 3 bytes into N rows of float32 features."""
+    """A backbone ready to turn N × H × W × 3 bytes into N rows of float32 features.
+
+    Rounding depends on the batch's size, so that is always the same: a photo's features do not depend on the others.
+    """
 
     def __init__(self, backbone: Backbone, device: str) -> None:
         self.backbone, self.device = backbone, device
         self.precision = choose_precision(backbone, device)
-        self.batch_size = 1 if self.precision == "int8" else 16
+        self.batch_size = 1 if device == "cpu" and backbone.spec.architecture != SMALL_CNN else 16
         self._building = threading.Lock()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
@@ -86,8 +99,9 @@ class Encoder:
         turn = threading.Lock()  # torch spreads one batch over all the cores by itself.
 
         def run(pixels: np.ndarray) -> np.ndarray:
+            padded = np.resize(pixels, (self.batch_size, *pixels.shape[1:]))
             with turn, torch.inference_mode():
-                photos = normalise(torch.tensor(pixels, device=self.device), spec)
-                return network(photos.to(dtype)).float().flatten(1).cpu().numpy()
+                photos = normalise(torch.tensor(padded, device=self.device), spec)
+                return network(photos.to(dtype)).float().flatten(1).cpu().numpy()[: len(pixels)]
 
         return run

@@ -1,10 +1,9 @@
 """Backbones as torch modules."""
 
 import re
-import warnings
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from torch import nn
 from myna.errors import InputError
 from myna.features.backbones.backbone import PATCH_CNN, SMALL_CNN, Backbone, Spec
 from myna.features.backbones.cnns import PatchCnn, SmallCnn
-from myna.state import State
 
 # A run may come from a stranger, so it may pass timm only arguments that shape a network, and none that names a file.
 _SHAPE_ARGUMENTS = frozenset(
@@ -21,6 +19,7 @@ _SHAPE_ARGUMENTS = frozenset(
     | {"global_pool", "init_values", "reg_tokens", "class_token", "no_embed_class", "qkv_bias", "fc_norm", "act_layer"}
     | {"layers", "channels", "drop_rate", "drop_path_rate", "dynamic_img_size"}
 )
+_seeding = threading.RLock()  # torch has one generator for all threads.
 
 
 def normalise(pixels: torch.Tensor, spec: Spec) -> torch.Tensor:
@@ -30,18 +29,18 @@ def normalise(pixels: torch.Tensor, spec: Spec) -> torch.Tensor:
 
 
 def to_backbone(spec: Spec, network: nn.Module) -> Backbone:
-    return Backbone(State(asdict(spec), arrays_of(network)))
+    return Backbone(spec, arrays_of(network))
 
 
-def arrays_of(network: nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
+def arrays_of(network: nn.Module) -> dict[str, np.ndarray]:
     """A copy of its weights."""
-    return {prefix + name: tensor.cpu().numpy().copy(order="C") for name, tensor in network.state_dict().items()}
+    return {name: tensor.cpu().numpy().copy(order="C") for name, tensor in network.state_dict().items()}
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For initial weights. The caller's generator is not ours to move."""
-    with torch.random.fork_rng(devices=[]):
+    with _seeding, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         yield
 
@@ -64,11 +63,10 @@ def new_network(spec: Spec) -> nn.Module:
         return SmallCnn(spec.size, **spec.arguments)
     if spec.architecture == PATCH_CNN:
         return PatchCnn(**spec.arguments)
-    with warnings.catch_warnings(action="ignore"):
-        import timm
+    import timm
 
-        if not re.fullmatch(r"\w+", spec.architecture) or not timm.is_model(spec.architecture):
-            raise InputError(f"The backbone '{spec.architecture}' is not an architecture of timm {timm.__version__}.")
-        if unknown := sorted(spec.arguments.keys() - _SHAPE_ARGUMENTS):
-            raise InputError(f"The backbone '{spec.name}' has model_args that Myna does not take: {unknown}.")
-        return timm.create_model(spec.architecture, pretrained=False, num_classes=0, **spec.arguments)
+    if not re.fullmatch(r"\w+", spec.architecture) or not timm.is_model(spec.architecture):
+        raise InputError(f"The backbone '{spec.architecture}' is not an architecture of timm {timm.__version__}.")
+    if unknown := sorted(spec.arguments.keys() - _SHAPE_ARGUMENTS):
+        raise InputError(f"The backbone '{spec.name}' has model_args that Myna does not take: {unknown}.")
+    return timm.create_model(spec.architecture, pretrained=False, num_classes=0, **spec.arguments)

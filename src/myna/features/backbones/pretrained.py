@@ -14,24 +14,25 @@ import numpy as np
 import torch
 from PIL import Image
 
-from myna.console import log
 from myna.errors import InputError
 from myna.features.backbones.backbone import Backbone, Spec
 from myna.features.backbones.networks import normalise, to_backbone, to_network
 from myna.features.backbones.vit_graph import VitGraph
+from myna.messages import log, option
 
 _USUAL_SIZE = 224
 
 
 def prepare(name: str, folder: Path | None, size: int | None, any_size: bool) -> Backbone:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    source, config, arguments = _folder_source(folder) if folder else _named_source(name)
+    log(f"Preparing {name}. This happens once.")
     with _quiet_libraries():
-        source, config, arguments = _folder_source(folder) if folder else _named_source(name)
         own_size = config["input_size"][-1]
         # DINOv2 lists 518 px, which takes seven times as long and classifies little better.
         size = size or (_USUAL_SIZE if "dinov2" in config["architecture"] and not any_size else own_size)
         if config.get("fixed_input_size"):
             arguments |= {"img_size": size, "dynamic_img_size": True} if any_size else {"img_size": size}
-        log(f"Preparing {name}. This happens once.")
         network = _load(source, name, folder, arguments)
         crop = min(config.get("crop_pct") or 1.0, 1.0)
         spec = Spec(name, config["architecture"], size, crop, config["mean"], config["std"], arguments)
@@ -40,13 +41,12 @@ def prepare(name: str, folder: Path | None, size: int | None, any_size: bool) ->
         expected = _features(network, spec, probes)
         # A run holds only the description and the weights. Find out now, not at prediction, if those are not enough.
         if not np.allclose(_features(to_network(backbone), spec, probes), expected, atol=1e-3):
-            raise InputError(f"Myna cannot rebuild {name} from its weights alone. Choose another --backbone.")
+            raise InputError(f"Myna cannot rebuild {name} from its weights alone. Choose another {option('backbone')}.")
         return to_backbone(replace(spec, graph=_graph_shape(network, backbone, probes, expected)), network)
 
 
 @contextmanager
 def _quiet_libraries() -> Iterator[None]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -60,7 +60,7 @@ def _named_source(name: str) -> tuple[str, dict[str, Any], dict[str, Any]]:
     import timm
 
     if ":" in name or name not in {*timm.list_pretrained(), *timm.list_models(pretrained=True, include_tags=False)}:
-        raise InputError(f"--backbone '{name}' is not a folder, a pretrained timm model or 'none'.")
+        raise InputError(f"{option('backbone')} '{name}' is not a folder, a pretrained timm model or 'none'.")
     config = timm.models.get_pretrained_cfg(name)
     assert config is not None
     return name, config.to_dict() | {"architecture": name.split(".")[0]}, {}
@@ -98,8 +98,8 @@ def _load(source: str, name: str, folder: Path | None, arguments: dict[str, Any]
             raise InputError(f"Cannot load the backbone in {folder}: {cause}") from error
         raise InputError(
             f"Cannot get the backbone {name}. Without a network, copy config.json and model.safetensors from "
-            f"https://huggingface.co/timm/{name} into a folder and pass --backbone FOLDER, or train from scratch "
-            f"with --backbone none. The cause: {cause}"
+            f"https://huggingface.co/timm/{name} into a folder and pass it as {option('backbone')}, or train from "
+            f"scratch with {option('backbone', 'none')}. The cause: {cause}"
         ) from error
 
 
@@ -113,11 +113,11 @@ def _probe_photos(size: int) -> np.ndarray:
 def _features(network: Any, spec: Spec, probes: np.ndarray) -> np.ndarray:
     patch = getattr(getattr(network, "patch_embed", None), "patch_size", None)
     if isinstance(patch, tuple) and spec.size % patch[0]:
-        raise InputError(f"--size {spec.size} does not suit {spec.name}: it must be a multiple of {patch[0]}.")
+        raise InputError(f"{option('size', spec.size)} does not suit {spec.name}: it must be a multiple of {patch[0]}.")
     try:
         return network(normalise(torch.from_numpy(probes), spec)).numpy()
     except (RuntimeError, AssertionError, ValueError) as error:
-        raise InputError(f"{spec.name} cannot read colour photos at --size {spec.size}: {error}") from error
+        raise InputError(f"{spec.name} cannot read colour photos at {option('size', spec.size)}: {error}") from error
 
 
 def _graph_shape(network: Any, backbone: Backbone, probes: np.ndarray, expected: np.ndarray) -> dict[str, Any] | None:

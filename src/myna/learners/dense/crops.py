@@ -1,4 +1,4 @@
-"""The training photos, spooled to disk, and the square crops that a network learns from."""
+"""The training photos, kept on disk, and the square crops that a network learns from."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _ZOOMS, _STRETCH = (0.75, 1.35), 1.15
 
 
 class Truth(NamedTuple):
-    """What a task makes of one view's labels."""
+    """What a task makes of the labels of one resized photo."""
 
     target: Any
     anchors: np.ndarray  # (class, row, column, weight) of places worth a crop, in patches.
@@ -28,10 +28,10 @@ class Truth(NamedTuple):
 
 @dataclass(frozen=True)
 class Crop:
-    """A window on a view, in patches, that is resized to fill the top left of a square."""
+    """A window on a resized photo, in patches, that is resized to fill the top left of a square."""
 
-    view: int
-    target: Any  # Of the whole view.
+    photo: int
+    target: Any  # Of the whole photo.
     top: int
     left: int
     window: tuple[int, int]  # Rows and columns, as are the next.
@@ -40,14 +40,14 @@ class Crop:
     mirrored: bool
     rng: np.random.Generator  # For whatever else is random about it.
 
-    def cut(self, store: DiskStore, stored: Stored, per_patch: int, square: np.ndarray, smooth: bool = False) -> None:
+    def cut(self, stored: Stored, per_patch: int, square: np.ndarray, smooth: bool = False) -> None:
         """Fill `square` from an array with that many cells per patch. Photos and masks both come this way."""
         if self.window == self.filled and not self.mirrored:
             height, width = (n * per_patch for n in self.filled)
-            store.read(stored, self.top * per_patch, self.left * per_patch, square[:height, :width])
+            stored.read(self.top * per_patch, self.left * per_patch, square[:height, :width])
             return
         window = np.empty((*(n * per_patch for n in self.window), *stored.shape[2:]), stored.dtype)
-        store.read(stored, self.top * per_patch, self.left * per_patch, window)
+        stored.read(self.top * per_patch, self.left * per_patch, window)
         moved = augment.resized(window, [n * per_patch for n in self.filled], self.mirrored, smooth)
         square[: len(moved), : moved.shape[1]] = moved
 
@@ -57,16 +57,16 @@ class Crops:
 
     def __init__(self, store: DiskStore, seed: int, side: int, augmented: bool) -> None:
         self.store, self._seed, self._side, self._augmented = store, seed, side, augmented
-        self._views: list[tuple[Stored, Stored | None, Any]] = []
+        self._photos: list[tuple[Stored, Stored | None, Any]] = []
         self._anchors: list[np.ndarray] = []
         self._moments: Any = 0.0
 
     def __len__(self) -> int:
-        return len(self._views)
+        return len(self._photos)
 
     def add(self, pixels: np.ndarray, truth: Truth, features: np.ndarray | None = None) -> None:
         self._anchors.append(np.c_[truth.anchors, np.full(len(truth.anchors), len(self))])
-        self._views.append(
+        self._photos.append(
             (self.store.add(pixels), None if features is None else self.store.add(features), truth.target)
         )
         if features is not None:
@@ -84,7 +84,7 @@ class Crops:
     def pixels(self, crops: list[Crop]) -> Tensor:
         squares = np.full((len(crops), self._side * CELL, self._side * CELL, 3), _GREY, np.uint8)
         for crop, square in zip(crops, squares, strict=True):
-            crop.cut(self.store, self._views[crop.view][0], CELL, square, smooth=True)
+            crop.cut(self._photos[crop.photo][0], CELL, square, smooth=True)
             if self._augmented:
                 square[:] = augment.tinted(square, crop.rng)
         return torch.from_numpy(squares)
@@ -95,8 +95,8 @@ class Crops:
         for crop, square in zip(crops, squares, strict=True):
             if min(crop.filled) < self._side:
                 square[:] = mean
-            if stored := self._views[crop.view][1]:
-                crop.cut(self.store, stored, 1, square)
+            if stored := self._photos[crop.photo][1]:
+                crop.cut(stored, 1, square)
         return torch.from_numpy(squares)
 
     def _crop(self, rng: np.random.Generator) -> Crop:
@@ -107,19 +107,19 @@ class Crops:
         if self._by_class and rng.random() < _AIMED:
             anchors, weights = self._by_class[rng.integers(len(self._by_class))]
             anchor = anchors[np.searchsorted(weights, rng.random() * weights[-1])]
-            view, centre = int(anchor[4]), anchor[1:3] + rng.uniform(-0.3, 0.3, 2) * wanted
+            photo, centre = int(anchor[4]), anchor[1:3] + rng.uniform(-0.3, 0.3, 2) * wanted
         else:
-            view = int(rng.integers(len(self)))
-            centre = rng.random(2) * self._grid(view)
-        window = np.minimum(wanted, self._grid(view))
-        corner = np.clip(np.rint(centre - wanted / 2), 0, self._grid(view) - window)
+            photo = int(rng.integers(len(self)))
+            centre = rng.random(2) * self._grid(photo)
+        window = np.minimum(wanted, self._grid(photo))
+        corner = np.clip(np.rint(centre - wanted / 2), 0, self._grid(photo) - window)
         filled = np.maximum(np.rint(window * self._side / wanted), 1)
         (top, left), *shapes = (tuple(pair.astype(int).tolist()) for pair in (corner, window, filled))
         mirrored = self._augmented and rng.random() < 0.5
-        return Crop(view, self._views[view][2], top, left, shapes[0], shapes[1], self._side, mirrored, rng)
+        return Crop(photo, self._photos[photo][2], top, left, shapes[0], shapes[1], self._side, mirrored, rng)
 
-    def _grid(self, view: int) -> np.ndarray:
-        return np.array(self._views[view][0].shape[:2]) // CELL
+    def _grid(self, photo: int) -> np.ndarray:
+        return np.array(self._photos[photo][0].shape[:2]) // CELL
 
     @cached_property
     def _by_class(self) -> list[tuple[np.ndarray, np.ndarray]]:

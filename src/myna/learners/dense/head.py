@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from myna.features.backbones.networks import arrays_of, seeded
+from myna.features.backbones.networks import seeded
 
 _PATCH_WIDTH, _MIDDLE_WIDTH, _STEM_WIDTH = 128, 64, 32
 
@@ -73,11 +73,8 @@ class DenseHead(nn.Module):
 
     def run(self, features: np.ndarray, pixels: np.ndarray) -> Tensor:
         """One whole photo's outputs, on the CPU."""
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast(self.gain.device.type, enabled=False):
             return self(*(torch.tensor(array[None], device=self.gain.device) for array in (features, pixels)))[0].cpu()
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return arrays_of(self, "head/")
 
     @classmethod
     def seeded(cls, features: int, outputs: int, fine: bool, seed: int) -> "DenseHead":
@@ -86,6 +83,6 @@ class DenseHead(nn.Module):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], fine: bool) -> "DenseHead":
-        head = cls.seeded(len(arrays["head/gain"]), len(arrays["head/out.bias"]) // (4 if fine else 1), fine, 0)
-        head.load_state_dict({name: torch.tensor(arrays[f"head/{name}"]) for name in head.state_dict()})
+        head = cls.seeded(len(arrays["gain"]), len(arrays["out.bias"]) // (4 if fine else 1), fine, 0)
+        head.load_state_dict({name: torch.tensor(arrays[name]) for name in head.state_dict()})
         return head

@@ -1,4 +1,4 @@
-"""Choosing, from the data alone, how finely photos are seen, in how many views, and for how long the head trains."""
+"""Choosing from the data how finely photos are seen, in how many augmented copies, and for how long a head trains."""
 
 import math
 from collections.abc import Sequence
@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from myna.data.dataset import Example
-from myna.data.splits import families
-from myna.features.patches import View
+from myna.data.images.photo import Photo
+from myna.data.splits import NEVER_HELD_OUT, rows_by_value
+from myna.features.patches import Resized
 
 CROP = 16  # Patches a side.
 _FEWEST, _USUAL_MOST, _MOST = 400, 1000, 10_000  # Patches per photo.
 _AMPLE, _BARE = 2.1, 1.4  # Patches across an object.
-_ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each view's sides. Every second one is mirrored.
-_VIEW_BUDGET = 450_000  # Patches. Small data sets get more views, since a frozen backbone allows no other variety.
+_ZOOMS = (1.0, 1.0, 0.8, 1.2)  # Of each copy's sides. Every second one is mirrored.
+_COPY_BUDGET = 450_000  # Patches. Small data sets get more copies, since a frozen backbone allows no other variety.
 _FINETUNING_CROP, _FINETUNING_BUDGET = 22, 3_000_000  # Patches.
 _MOST_HELD_OUT = 60
 
 
 @dataclass(frozen=True)
-class Schedule:
+class DensePlan:
     photos: int
     patches: int
-    views: int
+    copies: int
 
     def crops(self, side: int) -> int:
         """An epoch's: as many as would cover the photos once."""
@@ -40,13 +40,13 @@ class Schedule:
         side = min(_FINETUNING_CROP, math.ceil(self.patches**0.5))
         return side, min(max(round(_FINETUNING_BUDGET / (self.photos * self.patches)), 1), 12)
 
-    def views_of(self, examples: Sequence[Example]) -> list[View]:
-        return [View.of(e, self.patches * _ZOOMS[k] ** 2, k % 2 == 1) for k in range(self.views) for e in examples]
+    def copies_of(self, photos: Sequence[Photo]) -> list[Resized]:
+        return [Resized.of(p, self.patches * _ZOOMS[k] ** 2, k % 2 == 1) for k in range(self.copies) for p in photos]
 
 
-def choose_schedule(
-    examples: Sequence[Example], sizes: Sequence[float], patch: int, fewest_views: int, size: int | None
-) -> Schedule:
+def choose_plan(
+    photos: Sequence[Photo], sizes: Sequence[float], patch: int, fewest_copies: int, size: int | None
+) -> DensePlan:
     """`sizes` holds each class's typical object size, as a share of the side of a square of the photo's area."""
     if size:
         patches = max(size / patch, 2) ** 2
@@ -54,25 +54,22 @@ def choose_schedule(
         # Up to the usual limit, the smallest class sets the size. Past it, only objects that are tiny as a rule do.
         smallest, typical = min(sizes), sorted(sizes)[(len(sizes) - 1) // 2]
         wanted = max(min((_AMPLE / smallest) ** 2, _USUAL_MOST), min((_BARE / typical) ** 2, _MOST))
-        pixels = float(np.median([example.size[0] * example.size[1] for example in examples]))
+        pixels = float(np.median([photo.size[0] * photo.size[1] for photo in photos]))
         patches = max(min(wanted, pixels / 16), _FEWEST)  # Under 4 × 4 pixels, a patch has nothing more to show.
-    views = min(max(round(_VIEW_BUDGET / (len(examples) * patches)), fewest_views), len(_ZOOMS))
-    return Schedule(len(examples), round(patches), views)
+    copies = min(max(round(_COPY_BUDGET / (len(photos) * patches)), fewest_copies), len(_ZOOMS))
+    return DensePlan(len(photos), round(patches), copies)
 
 
-def hold_out(examples: Sequence[Example], classes_in: Sequence[set[int]], scored: bool, seed: int) -> np.ndarray:
-    """Which photos to keep from training: enough to calibrate on, and twice that if they must also give the score.
+def hold_out(groups: np.ndarray, classes_in: Sequence[set[int]], has_test_split: bool, seed: int) -> np.ndarray:
+    """Fold 0 gets enough photos to calibrate on, and twice that if they must also give the score.
 
-    Twins stay together, and every class keeps most of its photos for training.
+    Groups stay together, and every class keeps most of its photos for training.
     """
-    family = families(examples)
-    wanted = min(math.ceil(len(examples) / 10), _MOST_HELD_OUT) * (2 if scored else 1)
+    wanted = min(math.ceil(len(groups) / 10), _MOST_HELD_OUT) * (1 if has_test_split else 2)
     spare = np.bincount([k for found in classes_in for k in found], minlength=1) // 3
-    held = np.zeros(len(examples), bool)
-    order = np.argsort(family, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(family[order])) + 1)
-    for rows in (groups[i] for i in np.random.default_rng(seed).permutation(len(groups))):
+    folds, members = np.full(len(groups), NEVER_HELD_OUT), rows_by_value(groups)
+    for rows in (members[i] for i in np.random.default_rng(seed).permutation(len(members))):
         taken = np.bincount([k for row in rows for k in classes_in[row]], minlength=len(spare))
         if wanted > 0 and (taken <= spare).all():
-            held[rows], spare, wanted = True, spare - taken, wanted - len(rows)
-    return held
+            folds[rows], spare, wanted = 0, spare - taken, wanted - len(rows)
+    return folds

@@ -7,7 +7,6 @@ where they are, and the cells there correct it.
 Export traces this code. A trace keeps `len` as a constant and mistakes a negative axis in `movedim`.
 """
 
-import warnings
 from typing import Any
 
 import torch
@@ -50,8 +49,7 @@ def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
 
 def find_boxes(output: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
     """One photo's boxes in its own pixels, with their logits and classes, the surest first."""
-    with warnings.catch_warnings(action="ignore"):
-        from torchvision.ops import batched_nms
+    from torchvision.ops import batched_nms
 
     logits, _, boxes, centres = decode(output[None])
     grid = (centres[-1] + 0.5).repeat(2)

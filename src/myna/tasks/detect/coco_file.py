@@ -4,21 +4,14 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from myna.data.dataset import Example
-from myna.runs.output_files import short_names
+from myna.data.annotations.shapes import Size
 
 
 def as_coco(
-    examples: Sequence[Example],
-    boxes_per_example: Sequence[Sequence[dict[str, Any]]],
-    classes: Sequence[str],
-    category_ids: Mapping[str, int],
+    photos: Mapping[str, tuple[Size, Sequence[dict[str, Any]]]], classes: Sequence[str], category_ids: Mapping[str, int]
 ) -> dict[str, Any]:
-    """File names start from the folder that holds all the photos."""
+    """From each photo's size and boxes, by its file's name."""
     ids = _ids(classes, category_ids)
-    names = short_names([example.path for example in examples])
-    # A photo that was named twice is one image.
-    photos = {names[e.path]: (e.size, boxes) for e, boxes in zip(examples, boxes_per_example, strict=True)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for number, (name, (size, boxes)) in enumerate(photos.items(), 1):

@@ -1,13 +1,15 @@
 """Scoring boxes against labels."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from myna.data.dataset import Boxes
+from myna.data.annotations.frames import Boxes
+from myna.data.annotations.shapes import Size
 from myna.tasks.detect.boxes import pairwise_iou
 from myna.uncertainty.calibration import calibration_error, deferral, reliability
 
@@ -16,11 +18,22 @@ from myna.uncertainty.calibration import calibration_error, deferral, reliabilit
 class Comparison:
     """One photo's true boxes and found ones, the surest first."""
 
+    size: Size
     truth: Boxes
     boxes: np.ndarray
-    logits: np.ndarray
     labels: np.ndarray
+    logits: np.ndarray
+    chances: np.ndarray
+    shown: np.ndarray  # Whether the chance reaches the cut.
     right: np.ndarray  # 1 or 0, or NaN for a box on an ignored object.
+
+    @property
+    def objects(self) -> int:
+        return int((~self.truth.ignored).sum())
+
+    def overlaps(self) -> np.ndarray:
+        """The IoU of each found box with each true one."""
+        return pairwise_iou(torch.tensor(self.boxes), torch.tensor(self.truth.xyxy)).numpy()
 
 
 def match(truth: Boxes, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -36,21 +49,17 @@ def match(truth: Boxes, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return right
 
 
-def score(
-    classes: list[str], comparisons: Sequence[Comparison], chances: Callable[[np.ndarray], np.ndarray], cut: float
-) -> dict[str, Any]:
+def score(classes: Sequence[str], comparisons: Sequence[Comparison]) -> dict[str, Any]:
     objects = np.bincount(
         np.concatenate([c.truth.labels[~c.truth.ignored] for c in comparisons]), minlength=len(classes)
     )
-    chance = chances(np.concatenate([c.logits for c in comparisons]))
-    right = np.concatenate([c.right for c in comparisons])
-    shown = (chance >= cut) & ~np.isnan(right)
+    chance, right, shown = (np.concatenate([getattr(c, k) for c in comparisons]) for k in ("chances", "right", "shown"))
+    shown &= ~np.isnan(right)
+    mistakes = Counter(pair for comparison in comparisons for pair in _confusions(comparison)).most_common()
     precisions, present = _average_precisions(len(classes), comparisons), objects > 0
     return {
-        "photos": len(comparisons),
         "map": float(precisions[:, present].mean()) if present.any() else None,
         "map50": float(precisions[0, present].mean()) if present.any() else None,
-        "min_score": cut,
         "precision": float(right[shown].mean()) if shown.any() else None,
         "recall": float(right[shown].sum() / objects.sum()) if present.any() else None,
         "calibration_error": calibration_error(chance[shown], right[shown]) if shown.any() else None,
@@ -58,9 +67,18 @@ def score(
             name: {"boxes": n, "map": float(ap.mean()) if n else None, "map50": float(ap[0]) if n else None}
             for name, n, ap in zip(classes, objects.tolist(), precisions.T, strict=True)
         },
+        "confusions": [{"label": classes[a], "predicted": classes[b], "boxes": n} for (a, b), n in mistakes],
         "reliability": reliability(chance[shown], right[shown]),
         "deferral": deferral(chance[shown], right[shown]),
     }
+
+
+def _confusions(c: Comparison) -> Iterator[tuple[int, int]]:
+    """The true and the found class of each shown box that is wrong but lies on an object of another class."""
+    wrong = c.shown & (c.right == 0)
+    for found, overlaps in zip(c.labels[wrong].tolist(), c.overlaps()[wrong], strict=True):
+        if overlaps.max(initial=0) >= 0.5 and (true := int(c.truth.labels[overlaps.argmax()])) != found:
+            yield true, found
 
 
 def _average_precisions(classes: int, comparisons: Sequence[Comparison]) -> np.ndarray:

@@ -7,66 +7,57 @@ import torch
 from torch import Tensor
 
 from myna import losses
+from myna.config import Config
 from myna.data.dataset import Dataset
+from myna.data.targets import Objects
 from myna.errors import InputError
 from myna.features.disk_store import DiskStore
-from myna.features.patches import View
+from myna.features.patches import Resized
 from myna.learners.dense.crops import Crop, Truth
-from myna.learners.dense.head import DenseHead
-from myna.tasks.dense.task import DenseModel
-from myna.tasks.detect.boxes import CELLS_PER_PATCH, EDGE_OUTPUTS, decode, pairwise_iou
-from myna.tasks.detect.detector import Detector
-from myna.training.loop import Terms
-from myna.training.trainer import Trainer
+from myna.tasks.dense import DenseTask, ScoredObjective
+from myna.tasks.detect.boxes import CELLS_PER_PATCH, decode, pairwise_iou
 
 _CELLS_PER_BOX = 10
 _FOCUS = 1.5
 _BOX_WEIGHT = 1.25
 
 
-class DetectLearner:
-    model: type[DenseModel] = Detector
-    fewest_views = 2  # A few boxes tell far less of a photo than a mask does.
+class BoxObjective(ScoredObjective):
+    measure, fine = "map", False
+    fewest_copies = 2  # A few boxes tell far less of a photo than a mask does.
 
-    def __init__(self, dataset: Dataset, trainer: Trainer) -> None:
-        self.labelling: Any = {"category_ids": dataset.category_ids}
-        self.classes_in: list[set[int]] = []
+    def __init__(self, task: DenseTask[Any], dataset: Dataset, config: Config) -> None:
+        super().__init__(task, dataset, config)
+        assert isinstance(dataset.targets, Objects)
+        self.targets, self.classes_in = dataset.targets, []
         sizes: dict[int, list[float]] = {}
-        for example in dataset.examples:
-            assert example.boxes is not None
-            xyxy, labels = example.boxes.xyxy[~example.boxes.ignored], example.boxes.labels[~example.boxes.ignored]
-            self.classes_in.append(set(labels.tolist()))
-            for label, area in zip(labels.tolist(), ((xyxy[:, 2:] - xyxy[:, :2]) / example.size).prod(1), strict=True):
+        for row, photo in enumerate(dataset.photos):
+            boxes = self.targets.boxes(row, photo, self.targets.names)
+            xyxy, labels = boxes.xyxy[~boxes.ignored], boxes.labels[~boxes.ignored].tolist()
+            self.classes_in.append(set(labels))
+            for label, area in zip(labels, ((xyxy[:, 2:] - xyxy[:, :2]) / photo.size).prod(1), strict=True):
                 sizes.setdefault(label, []).append(area**0.5)
         if not sizes:
-            raise InputError(f"{dataset.root} has no box to train on.")
-        self.classes = [name for k, name in enumerate(dataset.classes) if k in sizes]
-        self._numbers = np.zeros(len(dataset.classes), int)  # Of the data's classes in the model.
-        self._numbers[sorted(sizes)] = range(len(sizes))
+            raise InputError(f"{dataset.source} has no box to train on.")
+        self.classes = [name for k, name in enumerate(self.targets.names) if k in sizes]
         self.sizes = [float(np.median(found)) for found in sizes.values()]
-        self.outputs = len(self.classes) + EDGE_OUTPUTS
-        self._kind, self._own_loss = trainer.settings.loss_name, trainer.own_loss
+        self.initial_bias = np.array([-4.5] * len(self.classes) + [1.0] * 4 + [0.0] * 4)  # Most cells are background.
         self.memory = [torch.zeros(())]  # The usual mass of a batch's targets.
 
-    def start(self, head: DenseHead) -> None:
-        assert head.out.bias is not None
-        head.out.bias.data[:-EDGE_OUTPUTS] = -4.5  # Nearly all cells are background.
-        head.out.bias.data[-EDGE_OUTPUTS:] = torch.tensor([1.0] * 4 + [0.0] * 4)
-
-    def truth(self, view: View, store: DiskStore) -> Truth:
+    def truth(self, row: int, resized: Resized, store: DiskStore) -> Truth:
         """Rows of (x1, y1, x2, y2, class, ignored), in cells."""
-        boxes, grid = view.example.boxes, np.array([view.columns, view.rows] * 2)
-        assert boxes is not None
-        shares = boxes.xyxy / np.tile(view.example.size, 2)
-        if view.mirrored:
+        # A class that is never learned has only ignored boxes, which still excuse their cells.
+        boxes = self.targets.boxes(row, resized.photo, list(dict.fromkeys([*self.classes, *self.targets.names])))
+        shares, grid = boxes.xyxy / np.tile(resized.photo.size, 2), np.array([resized.columns, resized.rows] * 2)
+        if resized.mirrored:
             shares[:, [0, 2]] = 1 - shares[:, [2, 0]]
         x, y = ((shares[:, :2] + shares[:, 2:]) / 2 * grid[:2]).T
-        labels = self._numbers[boxes.labels]
+        labels = boxes.labels * (boxes.labels < len(self.classes))
         weights = np.full(len(x), max(len(x), 1) ** -0.5)  # One crop of a crowd covers many.
         target = np.c_[shares * grid * CELLS_PER_PATCH, labels, boxes.ignored].astype(np.float32)
         return Truth(target, np.c_[labels, y, x, weights][~boxes.ignored])
 
-    def loss(self, outputs: Tensor, crops: list[Crop], store: DiskStore) -> Terms:
+    def loss(self, outputs: Tensor, crops: list[Crop]) -> dict[str, Tensor]:
         logits, rough, boxes, centres = decode(outputs)
         truths = _gather(crops).to(outputs.device)
         with torch.no_grad():
@@ -83,14 +74,14 @@ class DetectLearner:
         chosen = (quality > 0).nonzero(as_tuple=True)
         both, true = torch.stack([rough[chosen], boxes[chosen]]), matched[chosen][:, :4].expand(2, -1, -1)
         scale["sample_weight"] = quality[chosen].expand(2, -1)
-        if self._own_loss:
-            placed = self._own_loss(both.flatten(0, 1), true.flatten(0, 1))
-        elif self._kind == "mse":  # In units of the true box's size, as the IoU losses are.
+        if self.custom_loss:
+            placed = self.custom_loss(both.flatten(0, 1), true.flatten(0, 1))
+        elif self.loss_name == "mse":  # In units of the true box's size, as the IoU losses are.
             size = (true[..., 2:] - true[..., :2]).clamp(min=1).repeat(1, 1, 2)
             placed = losses.mse_loss(both / size, true / size, **scale)
         else:
-            placed = losses.iou_loss(both, true, kind=self._kind, **scale)
-        return {"focal": found, self._kind: _BOX_WEIGHT * placed}
+            placed = losses.iou_loss(both, true, kind=self.loss_name, **scale)
+        return {"focal": found, self.loss_name: _BOX_WEIGHT * placed}
 
 
 def _gather(crops: list[Crop]) -> Tensor:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from myna.state import saved_as
 from myna.uncertainty.calibration import Array
 
 _SKEWED, _MOST_TIES = 1.0, 0.1
 _WORTH_IT = 0.15  # Nats per example.
 
 
+@saved_as("target-transform")
 @dataclass(frozen=True)
 class TargetTransform:
     """With a `softness`, a target's distance from `origin` goes through asinh: a logarithm that takes any number."""
@@ -48,7 +50,7 @@ def _sinh(x: Array) -> Array:
     return (grown - 1 / grown) / 2
 
 
-def fences(values: np.ndarray) -> tuple[float, float]:
+def clip_bounds(values: np.ndarray) -> tuple[float, float]:
     """Beyond these, a value is as far from nearly all the others as those are wide."""
     ordered, spared = np.sort(values), max(len(values) // 100, 1)
     low, high = ordered[[spared, -1 - spared]].tolist() if len(values) >= 20 else (0, 0)
@@ -58,9 +60,9 @@ def fences(values: np.ndarray) -> tuple[float, float]:
 def fit_transform(values: np.ndarray) -> TargetTransform:
     """The one that makes the targets most like a Gaussian, if they are skewed and it helps clearly.
 
-    A mistyped value has no say. Counts and amounts that are often zero are left alone: no warp spreads out a tie.
+    A mistyped value has no say. Counts and amounts that are often zero are left alone: no transform spreads out a tie.
     """
-    low, high = fences(values)
+    low, high = clip_bounds(values)
     values = values[(low <= values) & (values <= high)]
     plain = TargetTransform(float(values.mean()), float(values.std()))
     is_tied = any(np.sum(values == end) > max(_MOST_TIES * len(values), 1) for end in (values.min(), values.max()))

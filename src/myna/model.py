@@ -1,0 +1,98 @@
+"""A fitted model: featurizer, predictor and calibration. It neither prints nor touches files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from myna.data.columns import Columns
+from myna.data.dataset import Dataset, LabelFormat
+from myna.features.base import Features, Featurizer, VectorFeatures
+from myna.learners.base import Predictor
+from myna.messages import log
+from myna.state import saved_as
+from myna.tasks import get_task
+from myna.tasks.base import Predictions, Task
+from myna.tasks.display import Scores
+from myna.text import plural, some
+from myna.uncertainty.novelty import NoveltyDetector, distances
+
+
+@dataclass(frozen=True, eq=False)
+class Answers(Columns):
+    predictions: Predictions
+    unfamiliar: np.ndarray | None
+    seen: np.ndarray  # Whether the example, or a copy of it, was in the training data.
+
+
+@saved_as("model")
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    task_name: str
+    featurizer: Featurizer
+    predictor: Predictor
+    calibration: Any  # The task's own.
+    novelty: NoveltyDetector | None
+    seen: np.ndarray  # The hashes of the training examples.
+    label_format: LabelFormat
+
+    @property
+    def task(self) -> Task[Any]:
+        return get_task(self.task_name)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.calibration.classes)
+
+    def predict(self, features: Features, draw: bool = False) -> Answers:
+        return self._answers(self.task.predict(self.calibration, self.predictor(features), features, draw), features)
+
+    def compare(self, dataset: Dataset, features: Features) -> Answers:
+        """Predictions beside their targets, which must all be `scorable`."""
+        return self._answers(self.task.compare(self.calibration, self.predictor(features), dataset), features)
+
+    def _answers(self, predictions: Predictions, features: Features) -> Answers:
+        novelty = self.novelty
+        unfamiliar = novelty.flags(nearest(features, novelty.references)) if novelty else None
+        return Answers(predictions, unfamiliar, np.isin(features.hashes, self.seen))
+
+    def scorable(self, dataset: Dataset) -> tuple[Dataset, np.ndarray]:
+        """Without the examples of classes that the model lacks. Also gives a mask of those that stay."""
+        if unknown := sorted(set(dataset.targets.classes) - set(self.classes)):
+            log(f"Not scored, because the model has no such class: {some(unknown)}.")
+        outside = dataset.targets.outside(self.classes)
+        return dataset.skip(outside, f"of a class with no training {dataset.unit}"), ~outside
+
+    def score(self, answers: Answers) -> Scores:
+        """With a second score that leaves out the examples that the model was trained on."""
+        seen = int(answers.seen.sum())
+        unseen = self._score(answers[~answers.seen]) if 0 < seen < len(answers) else None
+        return self._score(answers) | {"seen_in_training": seen, "without_seen": unseen}
+
+    def _score(self, answers: Answers) -> Scores:
+        unit = self.featurizer.unit
+        scores = {plural(unit): len(answers), **self.task.score(self.calibration, answers.predictions, unit)}
+        return scores if answers.unfamiliar is None else scores | {"unfamiliar": float(answers.unfamiliar.mean())}
+
+    def records(self, dataset: Dataset, answers: Answers) -> Iterator[dict[str, Any]]:
+        """The predictions as users get them."""
+        own_ids = [column.tolist() for column in self.featurizer.identifiers(dataset).values()]
+        flags = None if answers.unfamiliar is None else answers.unfamiliar.tolist()
+        for row, (name, answer) in enumerate(zip(dataset.ids.tolist(), answers.predictions.records(), strict=True)):
+            record = {"input": name, "id": own_ids[0][row], **answer} if own_ids else {"input": name, **answer}
+            if flags:
+                record["unfamiliar"] = flags[row]
+            yield record
+
+    def table(self, dataset: Dataset, answers: Answers) -> dict[str, np.ndarray]:
+        """The same as columns for a CSV file, but for those of single classes."""
+        columns = {"input": dataset.ids, **self.featurizer.identifiers(dataset), **answers.predictions.table()}
+        return columns if answers.unfamiliar is None else columns | {"unfamiliar": answers.unfamiliar}
+
+
+def nearest(
+    features: Features, references: np.ndarray, groups: tuple[np.ndarray, np.ndarray] | None = None
+) -> np.ndarray:
+    assert isinstance(features, VectorFeatures)
+    return distances(features, type(features).embeddings, references, groups)

@@ -1,1 +1,0 @@
-"""What detection and segmentation share: a head on a grid of features, and its training on crops."""

@@ -1,1 +1,0 @@
-"""What classification and regression share: one answer for each example, from one vector of features."""
