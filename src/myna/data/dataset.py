@@ -127,6 +127,7 @@ class Dataset(Columns):
 
     def noting(self, *notes: str) -> "Dataset":
         """Log something decided after the reading, and keep it for the report."""
+        notes = tuple(note for note in notes if note not in self.notes)
         for note in notes:
             log(note)
         return replace(self, notes=(*self.notes, *notes))

@@ -2,17 +2,18 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from myna.data.annotations.frames import Boxes, boxes_in, check_mask, read_mask
 from myna.data.annotations.scheme import MaskScheme
+from myna.data.annotations.shapes import Drawing, Shape
 from myna.data.columns import Columns
 from myna.data.images.photo import Photo
 from myna.text import count, number, some
@@ -54,6 +55,10 @@ class Targets(Columns):
     def check(self, row: int, photo: Photo) -> list[str]:
         """The repairs that fitting an example's labels to its photo takes. Raises if they do not fit."""
         return []
+
+    def repaired(self, photos: Mapping[int, Photo]) -> Self:
+        """With the repairs that `check` found made in these rows, where they change what is counted."""
+        return self
 
     def digest(self, row: int) -> bytes:
         return ascii(self.answers[row]).encode()
@@ -142,6 +147,14 @@ class Objects(Targets):
 
     def check(self, row: int, photo: Photo) -> list[str]:
         return boxes_in(self.drawings[row], photo, self.names)[1]
+
+    def repaired(self, photos: Mapping[int, Photo]) -> Self:
+        drawings = self.drawings.copy()
+        for row, photo in photos.items():
+            boxes = self.boxes(row, photo, self.names)
+            kept = zip(boxes.labels.tolist(), boxes.xyxy.tolist(), boxes.ignored.tolist(), strict=True)
+            drawings[row] = Drawing(tuple(Shape(self.names[k], tuple(xyxy), ignored) for k, xyxy, ignored in kept))
+        return replace(self, drawings=drawings)
 
     def digest(self, row: int) -> bytes:
         return self.drawings[row].digest()

@@ -34,12 +34,12 @@ class NumberColumn:
     noun: ClassVar[str] = "numbers"
     name: str
     decimal: str | None  # None if the training table did not show it.
-    unit: str | None
+    unit: str | None  # None in run format 2, which saved no formats and left them to each table.
 
     def read(self, table: Table, place: int) -> Cells:
         readings = NumberReadings(table, place)
         readings.unit(self.unit)
-        return _cells(readings, self.decimal, "number")
+        return _cells(readings, readings.infer() if self.unit is None else self.decimal, "number")
 
 
 @saved_as("date-column")

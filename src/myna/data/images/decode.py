@@ -53,7 +53,7 @@ def open_photo(file: BinaryIO, name: str) -> Iterator[Image.Image]:
             if image.width * image.height > PIXEL_LIMIT:
                 raise Image.DecompressionBombError
             yield image
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):  # Warnings may be set to raise.
         limit = f"{PIXEL_LIMIT // 10**6} megapixels"
         raise InputError(f"{name} is over the limit of {limit}. Shrink it, or move it away.") from None
     except UnidentifiedImageError:

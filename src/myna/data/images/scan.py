@@ -29,4 +29,5 @@ def scan(dataset: Dataset) -> Dataset:
     used = {name for name, _ in good}
     repairs = [entry for entry in dataset.repairs if entry.name in used]
     repairs += [Remark(name, repair) for name, found in good for repair in found]
-    return replace(dataset.skip_failures(results), repairs=tuple(repairs))
+    faulty = {row: photos.items[row] for row, found in enumerate(results) if isinstance(found, list) and found}
+    return replace(dataset, targets=dataset.targets.repaired(faulty), repairs=tuple(repairs)).skip_failures(results)

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from myna.data.files import clean_name
-from myna.data.tables.table import Table, cleaned
+from myna.data.tables.table import Table, cleaned, spelled
 from myna.errors import InputError
 
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -64,9 +65,10 @@ def _series(values: Any) -> pl.Series:
             return _as_text(values).cast(pl.Categorical)
         if values.dtype in (pl.String, pl.Date, pl.Datetime):
             return _as_text(values)
-    cells = list(values)
+    pandas_missing = getattr(sys.modules.get("pandas"), "NA", None)
+    cells = [None if cell is pandas_missing else cell for cell in values]
     kinds = set(map(type, cells)) - {type(None)}
-    if kinds and bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
+    if kinds and bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         if not all(issubclass(kind, Integral) for kind in kinds):
             return pl.Series(np.array(cells, np.float64))
         if all(abs(int(cell)) < 2**63 for cell in cells if cell is not None):
@@ -75,12 +77,12 @@ def _series(values: Any) -> pl.Series:
 
 
 def _as_text(column: pl.Series) -> pl.Series:
-    return cleaned(column.cast(pl.String))
+    return cleaned(spelled(column))
 
 
 def _spell(cell: object) -> str | None:
-    if isinstance(cell, float | np.floating):
-        text = None if np.isnan(cell) else repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, float | np.floating | Decimal):
+        text = None if np.isnan(float(cell)) else repr(float(cell)).removesuffix(".0")
         # A number among texts must keep its value under any decimal mark.
         return text + "0" if text and _MAY_BE_THOUSANDS.fullmatch(text) else text
     return None if cell is None else str(cell)

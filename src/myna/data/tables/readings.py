@@ -60,8 +60,8 @@ class Readings(ABC):
         return {way for way, alone in zip(self.conventions, read & ~read[::-1], strict=True) if alone.any()}
 
     def proven(self) -> set[str]:
-        """The conventions that some cell allows alone: in this column or, failing that, in its file."""
-        if (here := self._proven_here()) or self.table.delimiter is None:
+        """The conventions that some cell allows alone: in this column or, failing that, in its table."""
+        if (here := self._proven_here()) or self.table.column(self.place).dtype.is_numeric():
             return here
         if type(self) not in self.table.memo:
             head = self.table[:_PROVING_ROWS]
@@ -69,14 +69,17 @@ class Readings(ABC):
             self.table.memo[type(self)] = {way for c in columns if c.filled > len(c.words) for way in c._proven_here()}
         return self.table.memo[type(self)]
 
-    def infer(self) -> str | None:
-        """The column's convention, if the table shows it."""
+    def _shown(self) -> str | None:
         return min(proven) if len(proven := self.proven()) == 1 else None
 
+    def infer(self) -> str | None:
+        """The column's convention, if the table shows it."""
+        return self._shown()
+
     def under(self, convention: str | None) -> np.ndarray:
-        """The values. `convention` decides the cells that have two. Without one, the table must show it."""
+        """The values. `convention` decides the cells that have two. Without one, other cells must prove it."""
         if len(self.ambiguous):
-            row, convention = int(self.ambiguous[0]), convention or self.infer()
+            row, convention = int(self.ambiguous[0]), convention or self._shown()
             if convention is None:
                 raise InputError(f"{self.quote(row)} {self._ambiguity(row)}")
             if (proven := self.proven()) and convention not in proven:

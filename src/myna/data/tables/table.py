@@ -36,7 +36,7 @@ class Table(Columns):
     frame: pl.DataFrame  # Text, or the numbers and categoricals of a table in memory.
     lines: np.ndarray | None = None  # In the file, if there is one.
     delimiter: str | None = None
-    memo: dict[type, Any] = field(default_factory=dict)  # What the whole file shows about its numbers and dates.
+    memo: dict[type, Any] = field(default_factory=dict)  # What the whole table shows about its numbers and dates.
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         places = rows if isinstance(rows, slice) else np.arange(len(self))[rows]
@@ -74,10 +74,7 @@ class Table(Columns):
 
     def cells(self, place: int) -> pl.Series:
         """A column as text, with "" for a missing value."""
-        column = self.column(place)
-        if column.dtype.is_float():  # pandas turns whole numbers into floats where a column has missing values.
-            column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return column.cast(pl.String).fill_null("")
+        return spelled(self.column(place)).fill_null("")
 
     def values(self, name: str) -> np.ndarray:
         distinct, places = factorise(self.cells(self.place(name)))
@@ -99,6 +96,12 @@ def factorise(cells: pl.Series) -> tuple[list[str], np.ndarray]:
     """The distinct cells in order of appearance, and each cell's place among them."""
     distinct = cells.unique(maintain_order=True)
     return distinct.to_list(), cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
+def spelled(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():  # pandas turns whole numbers into floats where a column has missing values.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
 
 
 def cleaned(cells: pl.Series) -> pl.Series:

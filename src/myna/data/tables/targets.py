@@ -47,7 +47,7 @@ def _numbers(column: Column, known: LabelFormat) -> tuple[Targets, np.ndarray, s
             )
         part.unit()
     decimal = known.decimal or parts[0].infer()
-    values = np.concatenate([part.under(part.infer() if part.proven() else decimal) for part in parts])
+    values = np.concatenate([part.under(decimal if decimal and not part.proven() else part.infer()) for part in parts])
     return Numbers(values, column[0][0].names[column[0][1]]), np.isnan(values), decimal
 
 
@@ -57,7 +57,7 @@ _READERS = {Labels: _labels, Numbers: _numbers}
 def _target_type(column: Column, ask: bool) -> type[Targets]:
     table, name = column[0][0], column[0][0].names[column[0][1]]
     parts, classify = [NumberReadings(*each) for each in column], option("task", "classify")
-    values = np.concatenate([np.fmin(*part.values) for part in parts])
+    values = np.concatenate([part.under(mark) if (mark := part.infer()) else np.fmin(*part.values) for part in parts])
     distinct, uses = np.unique(values[np.isfinite(values)], return_counts=True)
     words = sum(len(part.words) for part in parts)
     mostly = uses.sum() > words and (len(distinct) > FEW_VALUES or all(part.fits for part in parts))
