@@ -17,8 +17,11 @@ from commands import medians, print_table, run_myna, run_myna_afresh, run_peer
 from PIL import Image
 
 from myna import InputError
+from myna.data.dataset import ReadOptions
 from myna.data.images.scan import scan
 from myna.data.read import read_dataset
+from myna.data.targets import Masks
+from myna.tasks import task_for
 
 PEER = Path(__file__).with_name("dense_peer.py")
 TIMES = {"seconds": "Seconds", "training": "Training steps"}
@@ -43,20 +46,20 @@ def write_other_photos(folder, task, size):
 
 
 def compare(dataset, options, rounds, peer_steps):
-    ours, theirs = [], []
+    ours, theirs, task, root = [], [], task_for(dataset.targets).name, Path(dataset.source)
     with tempfile.TemporaryDirectory() as scratch:
-        other = write_other_photos(Path(scratch, "other"), dataset.task, dataset.examples[0].size)
+        other = write_other_photos(Path(scratch, "other"), task, dataset.photos.items[0].size)
         warm_cache = Path(scratch, "cache")
         run_myna(other, warm_cache, "--epochs", 1)
         run_peer(PEER, other, "--steps", 4)
         for _ in range(rounds):
-            ours.append(run_myna_afresh(dataset.root, warm_cache, *options))
-            seconds, result = run_peer(PEER, dataset.root, *options, *(["--steps", peer_steps] if peer_steps else []))
+            ours.append(run_myna_afresh(root, warm_cache, *options))
+            seconds, result = run_peer(PEER, root, *options, *(["--steps", peer_steps] if peer_steps else []))
             theirs.append(result if peer_steps else result | {"seconds": seconds})
-    columns, name = TIMES | SCORES[dataset.task], theirs[0]["name"]
+    columns, name = TIMES | SCORES[task], theirs[0]["name"]
     formats = {key: ".0f" if key in TIMES else ".1%" for key in columns}
-    myna, peer = medians(ours, ["seconds", *SCORES[dataset.task]]), medians(theirs, columns)
-    print(f"\n{dataset.root.name}: {ours[0]['photos']} {dataset.scored_split} photos\n")
+    myna, peer = medians(ours, ["seconds", *SCORES[task]]), medians(theirs, columns)
+    print(f"\n{root.name}: {ours[0]['photos']} {dataset.scored_split} photos\n")
     print_table(columns.values(), formats, {"Myna": myna, name: peer})
     print(
         f"\nMyna's whole command takes {myna['seconds'] / peer['training']:.2f} of the time of {name}'s training steps."
@@ -66,13 +69,14 @@ def compare(dataset, options, rounds, peer_steps):
 
 
 def finetune(dataset, options):
+    task, root = task_for(dataset.targets).name, Path(dataset.source)
     with tempfile.TemporaryDirectory() as scratch:
-        other = write_other_photos(Path(scratch, "other"), dataset.task, dataset.examples[0].size)
+        other = write_other_photos(Path(scratch, "other"), task, dataset.photos.items[0].size)
         run_myna(other, Path(scratch, "cache"), "--epochs", 1)
-        result = run_myna(dataset.root, Path(scratch, "cache"), "--finetune", *options)
-    columns = {"seconds": "Seconds", "gigabytes": "Peak GB"} | SCORES[dataset.task]
+        result = run_myna(root, Path(scratch, "cache"), "--finetune", *options)
+    columns = {"seconds": "Seconds", "gigabytes": "Peak GB"} | SCORES[task]
     formats = dict.fromkeys(columns, ".1%") | {"seconds": ".0f", "gigabytes": ".2f"}
-    print(f"\n{dataset.root.name}: on held-out photos, {result['training']['finetune']}\n")
+    print(f"\n{root.name}: on held-out photos, {result['training']['finetune']}\n")
     print_table(columns.values(), formats, {"Myna --finetune": result})
 
 
@@ -87,14 +91,15 @@ def main():
     if arguments.peer_steps is not None and arguments.peer_steps < 4:
         parser.error("--peer-steps must be 4 or more, since the first three are not timed")
     try:
-        datasets = [scan(read_dataset(data))[0] for data in arguments.data]
+        datasets = [scan(read_dataset(data, ReadOptions())) for data in arguments.data]
     except InputError as error:
         parser.error(str(error))
     for dataset in datasets:
-        if dataset.task not in SCORES or not dataset.scored_split:
-            parser.error(f"{dataset.root} needs boxes or masks, and a test or validation split")
+        if not dataset.targets.dense or not dataset.scored_split:
+            parser.error(f"{dataset.source} needs boxes or masks, and a test or validation split")
     for dataset in datasets:
-        ignoring = arguments.ignore_index is not None and dataset.examples[0].mask
+        has_mask_files = isinstance(dataset.targets, Masks) and isinstance(dataset.targets.sources[0], Path)
+        ignoring = arguments.ignore_index is not None and has_mask_files
         options = ["--ignore-index", arguments.ignore_index] if ignoring else []
         if arguments.finetune:
             finetune(dataset, options)

@@ -10,6 +10,7 @@ import json
 import random
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import timm
@@ -18,16 +19,40 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torchvision.transforms.v2 import functional as T
 
-from myna.data.annotations.masks import IGNORED, read_mask
+from myna.data.annotations.frames import Boxes
+from myna.data.annotations.scheme import IGNORED
+from myna.data.dataset import ReadOptions
+from myna.data.images.photo import Photo
 from myna.data.images.scan import scan
 from myna.data.read import read_dataset
+from myna.data.targets import Objects
+from myna.tasks import task_for
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 STEPS = {"segment": 779, "detect": 762}
 
 
+class Example(NamedTuple):
+    row: int
+    photo: Photo
+    boxes: Boxes | None
+
+
+def examples(dataset, split):
+    targets, has_boxes = dataset.targets, isinstance(dataset.targets, Objects)
+    return [
+        Example(row, photo, targets.boxes(row, photo, targets.classes) if has_boxes else None)
+        for row, photo in enumerate(dataset.photos)
+        if dataset.splits[row] == split
+    ]
+
+
+def mask(example, dataset):
+    return dataset.targets.read(example.row, example.photo)
+
+
 def pixels(example):
-    with Image.open(example.path) as image:
+    with Image.open(example.photo.source) as image:
         return T.to_dtype(T.to_image(ImageOps.exif_transpose(image).convert("RGB")), scale=True)
 
 
@@ -48,12 +73,12 @@ def fit(net, loss, steps, lr):
 def unet(train, dataset, steps):
     import segmentation_models_pytorch as smp
 
-    net = smp.Unet("tu-resnet18.a1_in1k", encoder_weights=True, classes=len(dataset.classes))
-    side = min(256, -(-max(train[0].size) // 32) * 32)
+    net = smp.Unet("tu-resnet18.a1_in1k", encoder_weights=True, classes=len(dataset.targets.classes))
+    side = min(256, -(-max(train[0].photo.size) // 32) * 32)
 
     def crop():
         example = random.choice(train)
-        x, y = T.normalize(pixels(example), MEAN, STD), torch.from_numpy(read_mask(example, dataset.scheme)).long()
+        x, y = T.normalize(pixels(example), MEAN, STD), torch.from_numpy(mask(example, dataset)).long()
         grow = (0, max(side - y.shape[1], 0), 0, max(side - y.shape[0], 0))
         x, y = F.pad(x, grow), F.pad(y, grow, value=IGNORED)
         top, left = (random.randint(0, n - side) for n in y.shape)
@@ -81,7 +106,7 @@ def fcos(train, dataset, steps):
     from torchvision.ops import FrozenBatchNorm2d
     from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
-    classes = len(dataset.classes)
+    classes = len(dataset.targets.classes)
     body = resnet18(norm_layer=FrozenBatchNorm2d)
     body.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), strict=False)
     pyramid = BackboneWithFPN(
@@ -110,10 +135,10 @@ def fcos(train, dataset, steps):
 
 def score_masks(predict, test, dataset):
     """Mean IoU over all pixels, of the classes that the scored masks have."""
-    n = len(dataset.classes)
+    n = len(dataset.targets.classes)
     confusion = np.zeros((n, n))
     for example in test:
-        truth = read_mask(example, dataset.scheme).astype(int)
+        truth = mask(example, dataset).astype(int)
         confusion += np.bincount((truth * n + predict(example))[truth != IGNORED], minlength=n * n).reshape(n, n)
     hits, present = confusion.diagonal(), confusion.sum(1) > 0
     return {"miou": float(np.mean(hits[present] / (confusion.sum(0) + confusion.sum(1) - hits)[present]))}
@@ -133,7 +158,7 @@ def score_boxes(predict, test, dataset):
         return COCO(
             {
                 "images": [{"id": i} for i in range(len(test))],
-                "categories": [{"id": k} for k in range(len(dataset.classes))],
+                "categories": [{"id": k} for k in range(len(dataset.targets.classes))],
                 "annotations": [entry | {"id": i} for i, entry in enumerate(annotations, 1)],
             }
         )
@@ -157,11 +182,12 @@ def main():
     arguments = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)
-    dataset, _ = scan(read_dataset(arguments.data, ignore_index=arguments.ignore_index))
-    name, learn, score = ("FCOS", fcos, score_boxes) if dataset.task == "detect" else ("U-Net", unet, score_masks)
-    full = STEPS[dataset.task]
-    predict, per_step = learn(dataset.only("train").examples, dataset, arguments.steps or full)
-    scores = {} if arguments.steps else score(predict, dataset.only(dataset.scored_split).examples, dataset)
+    dataset = scan(read_dataset(arguments.data, ReadOptions(ignore_index=arguments.ignore_index)))
+    task = task_for(dataset.targets).name
+    name, learn, score = ("FCOS", fcos, score_boxes) if task == "detect" else ("U-Net", unet, score_masks)
+    full = STEPS[task]
+    predict, per_step = learn(examples(dataset, "train"), dataset, arguments.steps or full)
+    scores = {} if arguments.steps else score(predict, examples(dataset, dataset.scored_split), dataset)
     arguments.result.write_text(json.dumps({"name": name, "steps": full, "training": per_step * full, **scores}))
 
 

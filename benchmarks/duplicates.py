@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from myna.data.images.decode import Preprocessing, decode
 from myna.data.images.near_duplicates import duplicate_groups
+from myna.data.images.photo import Photo
 from myna.data.images.signatures import signature
 
 
@@ -40,28 +40,28 @@ COPIES = {
 }
 
 
-def sketch_of(data, path):
-    return signature(decode(data, path, Preprocessing(224, 0.875))[None])[0]
+def signature_of(data, path):
+    return signature(Photo(data, str(path)).pixels((224, 224), None, crop=0.875)[None])[0]
 
 
-def sketches_of_copies(path):
+def signatures_of_copies(path):
     with Image.open(path) as file:
         image = ImageOps.exif_transpose(file).convert("RGB")
     rows = []
     for change, quality in COPIES.values():
         change(image).save(data := io.BytesIO(), "JPEG", quality=quality)
-        rows.append(sketch_of(data.getvalue(), path))
+        rows.append(signature_of(data.getvalue(), path))
     return rows
 
 
 def measure(folder, copies):
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
-    real = np.array([sketch_of(path.read_bytes(), path) for path in paths])
+    real = np.array([signature_of(path.read_bytes(), path) for path in paths])
     start = time.perf_counter()
     groups = duplicate_groups(real)
     print(f"{folder}: {len(paths):,} photos, searched in {time.perf_counter() - start:.2f} s")
     chosen = np.random.default_rng(0).permutation(len(paths))[:copies]
-    made = np.array([sketches_of_copies(paths[i]) for i in chosen])
+    made = np.array([signatures_of_copies(paths[i]) for i in chosen])
     for kind, name in enumerate(COPIES):
         found = duplicate_groups(np.concatenate([real, made[:, kind]]))
         print(f"  {name:<22}{np.mean(found[chosen] == found[len(real) :]):6.1%} of {len(chosen)}")

@@ -5,6 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
+from myna.data.dataset import ReadOptions
 from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 
@@ -13,7 +14,7 @@ CAT, DOG = ("cat", 4, 2, 20, 10), ("dog", 10, 5, 30, 20)
 
 
 def read(root, **options):
-    return scan(read_dataset(root, **options))[0]
+    return scan(read_dataset(root, ReadOptions(**options)))
 
 
 def write(path, text):
@@ -68,12 +69,21 @@ def voc(path, boxes, size=SIZE, head="", extra=""):
     return write(path, f"<annotation>{head}{frame}{objects}</annotation>")
 
 
+def boxes_in(dataset):
+    return [dataset.targets.boxes(row, photo, dataset.targets.classes) for row, photo in enumerate(dataset.photos)]
+
+
 def boxes_of(dataset):
     """For each example, its split and its boxes."""
+    classes = dataset.targets.classes
     return [
-        (e.split, [(dataset.classes[k], *xyxy) for k, xyxy in zip(e.boxes.labels, e.boxes.xyxy.tolist(), strict=True)])
-        for e in dataset.examples
+        (split, [(classes[k], *xyxy) for k, xyxy in zip(boxes.labels, boxes.xyxy.tolist(), strict=True)])
+        for split, boxes in zip(dataset.splits, boxes_in(dataset), strict=True)
     ]
+
+
+def masks_of(dataset):
+    return np.array([dataset.targets.read(row, photo) for row, photo in enumerate(dataset.photos)])
 
 
 def reasons(entries):

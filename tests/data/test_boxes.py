@@ -1,13 +1,13 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from label_files import CAT, DOG, boxes_of, coco, photo, read, reasons, save, voc, write, yolo
+from label_files import CAT, DOG, boxes_in, boxes_of, coco, photo, read, reasons, save, voc, write, yolo
 from PIL import Image, ImageOps
 
-from myna.api.messages import say_contents
+from myna.console import reporting
+from myna.data.targets import Labels, Masks, Objects
 from myna.errors import InputError
 
 TWO_SPLITS = [("train", [CAT]), ("validation", [DOG])]
@@ -30,9 +30,17 @@ def test_the_same_boxes_in_three_formats_give_the_same_dataset(tmp_path):
     write(tmp_path / "yolo/classes.txt", "dog\nunused\ncat")
     coco(tmp_path / "coco/all.json", {f"{stem}.jpg": found for stem, found in boxes.items()}, {"dog": 1, "cat": 7})
     datasets = [read(tmp_path / name) for name in ("coco", "yolo", "voc")]
-    examples = [[replace(example, path=Path()) for example in dataset.examples] for dataset in datasets]
+    examples = [
+        (
+            dataset.ids.tolist(),
+            [photo.header for photo in dataset.photos],
+            boxes_of(dataset),
+            [boxes.ignored.tolist() for boxes in boxes_in(dataset)],
+        )
+        for dataset in datasets
+    ]
     assert examples[0] == examples[1] == examples[2]
-    assert [(dataset.task, dataset.classes) for dataset in datasets] == [("detect", ["cat", "dog"])] * 3
+    assert [(type(d.targets), d.targets.classes) for d in datasets] == [(Objects, ["cat", "dog"])] * 3
     assert boxes_of(datasets[0]) == [("train", found) for found in boxes.values()]
 
 
@@ -58,7 +66,7 @@ def test_coco_ids_stay_outside_and_an_unused_parent_is_dropped(tmp_path):
     photo(tmp_path / "a.jpg")
     coco(tmp_path / "a.json", {"a.jpg": [DOG, CAT]}, {"pets": 5, "dog": 0, "cat": 90})
     dataset = read(tmp_path)
-    assert (dataset.category_ids, dataset.examples[0].boxes.labels.tolist()) == ({"cat": 90, "dog": 0}, [1, 0])
+    assert (dataset.targets.category_ids, boxes_in(dataset)[0].labels.tolist()) == ({"cat": 90, "dog": 0}, [1, 0])
 
 
 def test_a_missing_photo_is_not_replaced_by_another_splits(tmp_path):
@@ -103,7 +111,7 @@ def test_crowds_and_difficult_objects_are_ignored(tmp_path):
         photo(tmp_path / name / "a.jpg")
     coco(tmp_path / "coco/a.json", {"a.jpg": [CAT]}, iscrowd=1)
     voc(tmp_path / "voc/a.xml", [CAT], extra="<difficult>1</difficult>")
-    assert [read(tmp_path / name).examples[0].boxes.ignored.tolist() for name in ("coco", "voc")] == [[True]] * 2
+    assert [boxes_in(read(tmp_path / name))[0].ignored.tolist() for name in ("coco", "voc")] == [[True]] * 2
 
 
 @pytest.mark.parametrize(
@@ -163,8 +171,12 @@ def test_each_split_may_list_the_classes_in_its_own_order(tmp_path):
 def test_yolo_rows_are_repaired_and_counted(tmp_path, capsys):
     dataset = read(one_yolo_file(tmp_path, "0 .5 .5 1.04 1\n0 .5 .5 0 .2\n\n1 .1 .1 .5 .2 .3 .6\n1 .5 .5 .5 .5 .93"))
     assert boxes_of(dataset) == [("train", [("cat", 0, 0, 40, 20), ("dog", 4, 2, 20, 12), ("dog", 10, 5, 30, 15)])]
-    say_contents(dataset)
-    assert "Repairs: box clipped to the photo (1), box of zero size dropped (1)." in capsys.readouterr().err
+    with reporting():
+        dataset.log_contents()
+    lines = capsys.readouterr().err.splitlines()
+    assert "Repairs: box clipped to the photo (1), box of zero size dropped (1)." in lines
+    assert "Boxes: 3." in lines
+    assert dataset.targets.histogram() == [("dog", 2), ("cat", 1)]
 
 
 @pytest.mark.parametrize(
@@ -187,19 +199,19 @@ def test_a_few_missing_label_files_are_background_and_many_are_a_question(tmp_pa
         yolo(tmp_path / f"labels/{i}.txt", [CAT] if i else [])
     (tmp_path / "labels/5.txt").unlink()
     dataset = read(tmp_path)
-    assert [len(example.boxes) for example in dataset.examples] == [0, 1, 1, 1, 1, 0]
+    assert [len(boxes.labels) for boxes in boxes_in(dataset)] == [0, 1, 1, 1, 1, 0]
     assert [entry.name for entry in dataset.repairs] == ["images/5.jpg"]
     for i in (3, 4):
         (tmp_path / f"labels/{i}.txt").unlink()
-    with pytest.raises(InputError, match=r"3 of the 6 photos .*--unlabelled background .*--unlabelled skip"):
+    with pytest.raises(InputError, match=r'3 of the 6 photos .*unlabelled="background" .*unlabelled="skip"'):
         read(tmp_path)
-    assert [len(read(tmp_path, unlabelled=way).examples) for way in ("background", "skip")] == [6, 3]
+    assert [len(read(tmp_path, unlabelled=way)) for way in ("background", "skip")] == [6, 3]
 
 
 def test_a_test_split_without_labels_is_left_out(tmp_path):
     photo(one_yolo_file(tmp_path / "train", "0 .5 .5 .2 .2").parent / "test/a.jpg")
     dataset = read(tmp_path)
-    assert (dataset.splits, reasons(dataset.skipped)) == ({"train"}, ["its split has no labels"])
+    assert (set(dataset.splits), reasons(dataset.skipped)) == ({"train"}, ["its split has no labels"])
 
 
 def test_voc_is_read_by_tag_name_with_its_image_sets(tmp_path):
@@ -247,7 +259,7 @@ def test_the_declared_size_picks_the_frame_of_a_rotated_photo(tmp_path, orientat
     for frame, drawn in [(upright.size, box), ((0, 0), box), *[((40, 20), CAT)] * (orientation > 4)]:
         voc(tmp_path / "a.xml", [drawn], frame)
         dataset = read(tmp_path)
-        assert (dataset.examples[0].size, boxes_of(dataset)) == (upright.size, [("train", [box])])
+        assert (dataset.photos.items[0].size, boxes_of(dataset)) == (upright.size, [("train", [box])])
 
 
 def test_a_declared_size_that_is_not_the_photos(tmp_path):
@@ -275,19 +287,19 @@ def test_stray_files_in_class_folders_are_not_annotations(data):
     write(data / "broken.json", "{")
     write(data / "red/2.xml", "<meta>")
     voc(data / "green/0.xml", [CAT], (0, 0))
-    assert (read(data).task, read(data).classes) == ("classify", ["green", "red"])
-    assert read(data, task="detect", unlabelled="skip").classes == ["cat"]
+    assert (type(read(data).targets), read(data).targets.classes) == (Labels, ["green", "red"])
+    assert read(data, targets=Objects, unlabelled="skip").targets.classes == ["cat"]
 
 
 def test_options_that_do_not_apply_are_refused(tmp_path, data):
     boxes = one_yolo_file(tmp_path / "boxes", "0 .5 .5 .2 .2")
     for root, options, message in [
-        (data, {"ignore_index": 0}, "--ignore-index is for masks"),
-        (data, {"unlabelled": "skip"}, "--unlabelled is for boxes and masks"),
-        (data, {"task": "detect"}, "has no boxes"),
-        (boxes, {"ignore_index": 0}, "--ignore-index is for mask files"),
-        (boxes, {"group": "site"}, "--group names a column"),
-        (boxes, {"task": "segment"}, "has only boxes"),
+        (data, {"ignore_index": 0}, "ignore_index= is for masks"),
+        (data, {"unlabelled": "skip"}, "unlabelled= is for boxes and masks"),
+        (data, {"targets": Objects}, "has no boxes"),
+        (boxes, {"ignore_index": 0}, "ignore_index= is for mask files"),
+        (boxes, {"group": "site"}, "group= names a column"),
+        (boxes, {"targets": Masks}, "has only boxes"),
         (boxes, {"unlabelled": "drop"}, "must be background or skip"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -7,15 +7,14 @@ import shutil
 from contextlib import suppress
 
 import pytest
+from label_files import boxes_in, read
 from made_up import write_rings, write_shapes, write_table
 
 import myna
 from myna import InputError
-from myna.data.annotations.masks import read_mask
 from myna.data.exclusion import exclude
 from myna.data.formats.probabilities import read_probabilities
-from myna.data.images.scan import scan
-from myna.data.read import read_dataset
+from myna.data.targets import Masks, Objects
 
 SPLINTERS = [
     *(b"", b"-1", b"0", b"1e999", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b"[[]]", b'"../../x"', b"9" * 30),
@@ -50,37 +49,39 @@ def damaged(content, rng):
     return b"".join(pieces)
 
 
-def fuzz(paths, read, rounds=300):
+def fuzz(paths, attempt, rounds=300):
     rng = random.Random(0)
-    read()
+    attempt()
     for _ in range(rounds):
         path = rng.choice(paths)
         original = path.read_bytes()
         path.write_bytes(content := damaged(original, rng))
         try:
             with suppress(InputError):
-                read()
+                attempt()
         except Exception as error:
             pytest.fail(f"{error!r} for {path.name}: {content[:700]!r}")
         path.write_bytes(original)
 
 
-def read_whole(root, task):
-    dataset = scan(read_dataset(root, task=task))[0]
-    for example in dataset.examples if dataset.scheme else ():
-        read_mask(example, dataset.scheme)
+def read_whole(root, targets):
+    dataset = read(root, targets=targets)
+    if isinstance(dataset.targets, Objects):
+        boxes_in(dataset)
+    for row, photo in enumerate(dataset.photos if isinstance(dataset.targets, Masks) else ()):
+        dataset.targets.read(row, photo)
 
 
 @pytest.mark.parametrize(
-    ("kind", "task"),
-    [("coco", "detect"), ("coco", "segment"), ("voc", None), ("yolo", None), ("yolo", "segment"), ("metadata", None)],
+    ("kind", "targets"),
+    [("coco", Objects), ("coco", Masks), ("voc", None), ("yolo", None), ("yolo", Masks), ("metadata", None)],
 )
-def test_label_files(kind, task, tmp_path, photos):
+def test_label_files(kind, targets, tmp_path, photos):
     for i in range(2):
         photos.one(tmp_path / f"{i}.png")
     for name, text in FILES[kind].items():
         (tmp_path / name).write_text(text)
-    fuzz([tmp_path / name for name in FILES[kind]], lambda: read_whole(tmp_path, task))
+    fuzz([tmp_path / name for name in FILES[kind]], lambda: read_whole(tmp_path, targets))
 
 
 def test_masks_and_their_names(tmp_path):
@@ -88,13 +89,13 @@ def test_masks_and_their_names(tmp_path):
     (tmp_path / "labelmap.txt").write_text(
         "# label:color_rgb\nbackground:0,0,0::\ndisc:40,40,40::\ntile:200,200,200::\n"
     )
-    fuzz([tmp_path / "labelmap.txt", tmp_path / "train/masks/0.png"], lambda: read_whole(tmp_path, "segment"), 100)
+    fuzz([tmp_path / "labelmap.txt", tmp_path / "train/masks/0.png"], lambda: read_whole(tmp_path, Masks), 100)
 
 
 def test_predictions_and_exclusions(tmp_path):
     table = write_table(tmp_path / "p.csv", id=["x", "y"], label=["a", "b"], a=[0.9, 0.25], b=[0.1, 0.75])
     dataset, listed = (
-        read_probabilities(table)[0],
+        read_probabilities(table),
         write_table(tmp_path / "x.csv", input=["x", "y"], flagged=["true", "false"]),
     )
     fuzz([table, listed], lambda: (read_probabilities(table), exclude(dataset, listed)))

@@ -1,17 +1,19 @@
 import io
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
+from label_files import read
 from PIL import Image, ImageCms, JpegImagePlugin
 
 from myna import InputError
-from myna.data.images.decode import Preprocessing, decode, decode_whole, decoding
+from myna.config import Config
+from myna.data.images.photo import Photo
 from myna.data.images.scan import scan
-from myna.data.read import read_dataset, read_inputs
-from myna.features.image import sketch_photos
+from myna.data.in_memory import photos_of
+from myna.features.image import ImageFeaturizer
 
 # Four quarters, so that every turn and mirror image differs.
 UPRIGHT = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 255)]], np.uint8).repeat(32, 0).repeat(32, 1)
@@ -28,10 +30,9 @@ STORED = {
 
 
 def round_trip(image, kind, intensity_range=None, **options):
-    file = io.BytesIO()
-    with decoding():
-        image.save(file, kind, **options)
-        return decode(file.getvalue(), Path("photo"), Preprocessing(64, intensity_range=intensity_range)).astype(int)
+    pillow_heif.register_heif_opener()
+    image.save(file := io.BytesIO(), kind, **options)
+    return Photo(file.getvalue(), "photo").pixels((64, 64), intensity_range, crop=1.0).astype(int)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -88,9 +89,10 @@ def test_damaged_files_are_skipped_and_trailing_bytes_accepted(tmp_path, photos)
     files = {"cut": whole[: len(whole) // 2], "empty": b"", "text": b"<html>", "trailing": whole + b"more"}
     for name, content in files.items():
         (tmp_path / "a" / f"{name}.jpg").write_bytes(content)
-    dataset, pixels = sketch_photos(scan(read_dataset(tmp_path))[0], None)
-    assert [example.name for example in dataset.examples] == ["a/trailing.jpg", "a/whole.jpg"]
-    assert (pixels[0] == pixels[1]).all()
+    featurizer = ImageFeaturizer.fit(dataset := read(tmp_path), Config(backbone="none"))
+    dataset, signatures = featurizer.signatures(dataset, use_cache=True)
+    assert dataset.ids.tolist() == ["a/trailing.jpg", "a/whole.jpg"]
+    assert (signatures[0] == signatures[1]).all()
     assert {entry.name: entry.reason for entry in dataset.skipped} == {
         "a/cut.jpg": "truncated or damaged",
         "a/empty.jpg": "empty file",
@@ -99,7 +101,7 @@ def test_damaged_files_are_skipped_and_trailing_bytes_accepted(tmp_path, photos)
 
 
 @pytest.mark.parametrize(("side", "refused"), [(14_200, False), (16_000, True), (60_000, True)])
-def test_the_pixel_limit_is_judged_from_the_header(tmp_path, photos, side, refused):
+def test_the_pixel_limit_is_checked_from_the_header(tmp_path, photos, side, refused):
     path = photos.one(tmp_path / "a" / "huge.png")
     content = bytearray(path.read_bytes())
     content[16:24] = struct.pack(">II", side, side)
@@ -107,16 +109,17 @@ def test_the_pixel_limit_is_judged_from_the_header(tmp_path, photos, side, refus
     path.write_bytes(content)
     if refused:
         with pytest.raises(InputError, match=r"huge\.png is over the limit of 250 megapixels"):
-            scan(read_dataset(tmp_path))
+            read(tmp_path)
     else:
-        assert scan(read_dataset(tmp_path))[1].median_side == side
+        assert read(tmp_path).photos.items[0].size == (side, side)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
-def test_the_whole_photo_and_its_surveyed_size_are_upright(tmp_path, suffix):
+def test_the_whole_photo_and_its_scanned_size_are_upright(tmp_path, suffix):
     stored, exif, path = np.zeros((200, 400, 3), np.uint8), Image.Exif(), tmp_path / f"a{suffix}"
     stored[:, :200], exif[274] = 255, 6
     Image.fromarray(stored).save(path, exif=exif)
-    whole = decode_whole(path.read_bytes(), path, (10, 30), None)
-    assert (whole.shape, scan(read_inputs([path]))[0].examples[0].size) == ((30, 10, 3), (200, 400))
+    whole = Photo(path).pixels((10, 30), None)
+    (scanned,) = scan(photos_of([path], with_folders=False)).photos
+    assert (whole.shape, scanned.size) == ((30, 10, 3), (200, 400))
     assert whole[:12].min() > 240 > 15 > whole[18:].max()

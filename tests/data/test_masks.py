@@ -2,11 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from label_files import CAT, DOG, coco, photo, read, reasons, save, voc, write
+from label_files import CAT, DOG, boxes_in, coco, masks_of, photo, read, reasons, save, voc, write
 from PIL import Image, ImageFilter
 
-from myna.data.annotations.masks import IGNORED, MaskScheme, read_mask
+from myna.data.annotations.scheme import IGNORED
+from myna.data.targets import Labels, Masks, Objects
 from myna.errors import InputError
+from myna.state import State, from_state, to_state
 
 RED, GREEN, BLACK = (200, 0, 0), (0, 200, 0), (0, 0, 0)
 
@@ -29,10 +31,6 @@ def folder(root, *masks, suffix=".png"):
     return root
 
 
-def masks_of(dataset):
-    return np.array([read_mask(example, dataset.scheme) for example in dataset.examples])
-
-
 @pytest.mark.parametrize(
     ("mask", "classes", "indices"),
     [
@@ -47,11 +45,12 @@ def masks_of(dataset):
 )
 def test_values_become_classes_and_come_back(tmp_path, mask, classes, indices):
     dataset = read(folder(tmp_path, mask))
-    found = read_mask(dataset.examples[0], dataset.scheme)
-    assert (dataset.task, dataset.classes, dataset.repairs, found.dtype) == ("segment", classes, (), np.int16)
+    (found,) = masks_of(dataset)
+    assert (type(dataset.targets), dataset.targets.classes) == (Masks, classes)
+    assert (dataset.repairs, found.dtype) == ((), np.int16)
     assert np.array_equal(found, stripes(indices, np.int16))
-    scheme = MaskScheme.from_json(json.loads(json.dumps(dataset.scheme.as_json())))
-    assert scheme == dataset.scheme
+    scheme = from_state(State(json.loads(json.dumps(to_state(dataset.targets.scheme).metadata)), {}), {})
+    assert scheme == dataset.targets.scheme
     with Image.open(tmp_path / "masks/0.png") as original:
         written = scheme.to_image(found)
         assert np.array_equal(written, original.convert("L") if original.mode == "1" else original)
@@ -78,7 +77,7 @@ def test_255_is_decided_once_and_stated(tmp_path):
 )
 def test_masks_saved_in_different_modes_agree(tmp_path, masks):
     dataset = read(folder(tmp_path, *masks))
-    assert len(dataset.classes) == 2
+    assert len(dataset.targets.classes) == 2
     assert (masks_of(dataset) == stripes([0, 1])).all()
 
 
@@ -88,7 +87,7 @@ def test_a_noisy_binary_mask_is_thresholded(tmp_path, suffix):
     disc = np.hypot(rows - 10, columns - 18) < 8
     soft = Image.fromarray(disc.astype(np.uint8) * 255).filter(ImageFilter.GaussianBlur(0.6))
     dataset = read(folder(tmp_path, soft, suffix=suffix))
-    assert (dataset.scheme.values, dataset.scheme.thresholded) == ((0, 255), True)
+    assert (dataset.targets.scheme.values, dataset.targets.scheme.thresholded) == ((0, 255), True)
     assert (masks_of(dataset) == disc).mean() > 0.99
 
 
@@ -104,14 +103,14 @@ def test_stray_values_are_ignored_and_counted(tmp_path, values, strays):
     mask = stripes(values)
     mask[:3, 20] = strays
     dataset = read(folder(tmp_path, stripes(values), mask))
-    assert (len(dataset.classes), [entry.name for entry in dataset.repairs]) == (2, ["images/1.jpg"])
+    assert (len(dataset.targets.classes), [entry.name for entry in dataset.repairs]) == (2, ["images/1.jpg"])
     assert (masks_of(dataset) == IGNORED).sum() == 3
 
 
 def test_a_thin_rare_index_is_a_class(tmp_path):
     mask = stripes([0, 1])
     mask[3, :4] = 2
-    assert read(folder(tmp_path, mask)).classes == ["0", "1", "2"]
+    assert read(folder(tmp_path, mask)).targets.classes == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +130,7 @@ def test_pairing(tmp_path, picture, mask):
         photo(tmp_path / picture.format(split))
         save(tmp_path / mask.format(split), stripes(values))
     dataset = read(tmp_path)
-    assert ([example.split for example in dataset.examples], dataset.skipped) == (["train", "validation"], ())
+    assert (dataset.splits.tolist(), dataset.skipped) == (["train", "validation"], ())
     assert masks_of(dataset)[:, 0, 0].tolist() == [0, 1]
 
 
@@ -144,17 +143,21 @@ def test_voc_segmentation_beside_its_boxes(tmp_path):
         write(tmp_path / f"ImageSets/Segmentation/{split}.txt", stem)
     write(tmp_path / "labelmap.txt", "# label:color_rgb:parts:actions\nbackground:0,0,0::\ncat:200,0,0::\n")
     dataset = read(tmp_path)
-    assert (dataset.classes, dataset.splits) == (["background", "cat"], {"train", "validation"})
-    assert [example.name for example in read(tmp_path, task="detect").examples] == [
-        "JPEGImages/a.jpg",
-        "JPEGImages/b.jpg",
-    ]
+    assert (dataset.targets.classes, set(dataset.splits)) == (["background", "cat"], {"train", "validation"})
+    assert read(tmp_path, targets=Objects).ids.tolist() == ["JPEGImages/a.jpg", "JPEGImages/b.jpg"]
 
 
-@pytest.mark.parametrize("names", [("images", "masks"), ("mask", "no_mask"), ("labels", "bottles")])
+@pytest.mark.parametrize("names", [("photos", "masks"), ("mask", "no_mask"), ("labels", "bottles")])
 def test_class_folders_with_the_names_of_masks(tmp_path, photos, names):
     dataset = read(photos.classes(tmp_path, dict.fromkeys(names, 3)))
-    assert (dataset.task, dataset.classes) == ("classify", sorted(names))
+    assert (type(dataset.targets), dataset.targets.classes) == (Labels, sorted(names))
+
+
+def test_a_class_called_images_needs_the_task(tmp_path, photos):
+    photos.classes(tmp_path, {"images": 3, "masks": 3})
+    with pytest.raises(InputError, match=r'\(images, masks\) really are classes, pass task="classify"'):
+        read(tmp_path)
+    assert read(tmp_path, targets=Labels).targets.classes == ["images", "masks"]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +171,7 @@ def test_class_folders_with_the_names_of_masks(tmp_path, photos, names):
 def test_class_names_and_ignore_index(tmp_path, name, text):
     write(folder(tmp_path, stripes([0, 1, 2, 3])) / name, text)
     dataset = read(tmp_path, ignore_index=3)
-    assert (dataset.classes, dataset.repairs) == (["background", "road", "car"], ())
+    assert (dataset.targets.classes, dataset.repairs) == (["background", "road", "car"], ())
     assert np.array_equal(masks_of(dataset)[0], stripes([0, 1, 2, IGNORED], np.int16))
 
 
@@ -179,8 +182,8 @@ def test_masks_that_pair_with_no_photo_are_not_a_class(tmp_path):
 
 
 def test_a_model_reads_masks_by_its_own_scheme(tmp_path):
-    scheme = read(folder(tmp_path / "a", stripes([0, 1, 2, 255]))).scheme
-    dataset = read(folder(tmp_path / "b", stripes([2, 255]), stripes([0, 7])), scheme=scheme)
+    label_format = read(folder(tmp_path / "a", stripes([0, 1, 2, 255]))).label_format
+    dataset = read(folder(tmp_path / "b", stripes([2, 255]), stripes([0, 7])), label_format=label_format)
     assert masks_of(dataset)[:, 0, [0, -1]].tolist() == [[2, IGNORED], [0, IGNORED]]
     assert [entry.name for entry in dataset.repairs] == ["images/1.jpg"]
 
@@ -214,11 +217,14 @@ def test_coco_polygons_cover_the_pixels_whose_centres_are_inside(tmp_path):
     photo(tmp_path / "a.jpg")
     coco(tmp_path / "a.json", {"a.jpg": [CAT]}, segmentation=[[4, 2, 20, 2, 4, 10]])
     dataset, (y, x) = read(tmp_path), np.mgrid[:20, :40] + 0.5
-    assert (dataset.classes, read(tmp_path, task="detect").classes) == (["background", "cat"], ["cat"])
+    assert (dataset.targets.classes, read(tmp_path, targets=Objects).targets.classes) == (
+        ["background", "cat"],
+        ["cat"],
+    )
     assert np.array_equal(masks_of(dataset)[0], (x > 4) & (y > 2) & ((x - 4) / 16 + (y - 2) / 8 < 1))
     coco(tmp_path / "a.json", {"a.jpg": [CAT]}, segmentation=[[4, 2, 20, 2, 20, 10, 4, 10]])
-    assert read(tmp_path).task == "detect"
-    assert masks_of(read(tmp_path, task="segment")).sum() == 16 * 8
+    assert isinstance(read(tmp_path).targets, Objects)
+    assert masks_of(read(tmp_path, targets=Masks)).sum() == 16 * 8
 
 
 def test_run_length_masks_match_cocos_own_code(tmp_path):
@@ -232,13 +238,13 @@ def test_run_length_masks_match_cocos_own_code(tmp_path):
     for counts in (encoded["counts"].decode(), plain):
         coco(tmp_path / "a.json", {"a.jpg": [DOG]}, segmentation={"size": [20, 40], "counts": counts}, bbox=[])
         assert np.array_equal(masks_of(read(tmp_path))[0], truth)
-        assert read(tmp_path, task="detect").examples[0].boxes.xyxy.tolist() == [[6, 3, 31, 15]]
+        assert boxes_in(read(tmp_path, targets=Objects))[0].xyxy.tolist() == [[6, 3, 31, 15]]
 
 
 def test_yolo_polygons_put_small_shapes_on_top_and_ignore_bare_boxes(tmp_path):
     photo(tmp_path / "a.jpg")
     write(tmp_path / "a.txt", "0 0 0 .1 0 .1 .5 0 .5\n1 0 0 .5 0 .5 1 0 1\n1 .9 .5 .2 1")
-    mask = masks_of(read(tmp_path, task="segment"))[0]
+    mask = masks_of(read(tmp_path, targets=Masks))[0]
     assert mask[0, [0, 10, 25, 39]].tolist() == [1, 2, 0, IGNORED]
 
 
@@ -249,4 +255,4 @@ def test_a_speck_of_1_does_not_make_255_ignored(tmp_path, photos):
         mask[2:9, 2:9], mask[11:18, 11:18], mask[0, 0] = 128, 255, i == 0
         (tmp_path / "masks").mkdir(exist_ok=True)
         Image.fromarray(mask).save(tmp_path / "masks" / f"{i}.png")
-    assert read(tmp_path).scheme.values == (0, 128, 255)
+    assert read(tmp_path).targets.scheme.values == (0, 128, 255)

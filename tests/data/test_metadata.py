@@ -1,6 +1,7 @@
 import pytest
 
 from myna import InputError
+from myna.data.dataset import ReadOptions
 from myna.data.read import read_dataset
 
 
@@ -11,7 +12,7 @@ def read(tmp_path, photos):
 
     def read(text, **options):
         (tmp_path / "metadata.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_dataset(tmp_path, **options)
+        return read_dataset(tmp_path, ReadOptions(**options))
 
     return read
 
@@ -31,17 +32,17 @@ def read(tmp_path, photos):
 )
 def test_every_way_of_saving_gives_the_clean_result(read, text):
     dataset = read(text)
-    assert [(e.name, e.label) for e in dataset.examples] == [("a.png", "cat"), ("sub/b.png", "dog")]
-    assert all(example.path.exists() for example in dataset.examples)
+    assert list(zip(dataset.ids, dataset.targets.names, strict=True)) == [("a.png", "cat"), ("sub/b.png", "dog")]
+    assert all(photo.source.exists() for photo in dataset.photos)
 
 
 def test_a_no_break_space_makes_no_new_class(read):
-    assert read("file_name,label\na.png,big cat\nsub/b.png,big\xa0cat\n").classes == ["big cat"]
+    assert read("file_name,label\na.png,big cat\nsub/b.png,big\xa0cat\n").targets.classes == ["big cat"]
 
 
 @pytest.mark.parametrize("label", ["NA", "None", "no", "007", "nan", "=1+1"])
 def test_classes_stay_text(read, label):
-    assert label in read(f"file_name,label\na.png,{label}\nsub/b.png,x\n").classes
+    assert label in read(f"file_name,label\na.png,{label}\nsub/b.png,x\n").targets.classes
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_classes_stay_text(read, label):
     [
         ("file_name,label\na.png,é\n".encode("cp1252"), "not UTF-8"),
         ("photo,label\na.png,cat\n", "no header with a column 'file_name'"),
-        ("file_name,kind,owner\na.png,cat,x\n", "--target: kind, owner"),
+        ("file_name,kind,owner\na.png,cat,x\n", "target=: kind, owner"),
         ("file_name\na.png\n", "no column of labels"),
         ("file_name,label,Label\na.png,x,y\n", "2 columns called"),
         ("file_name,label\na.png,cat, tabby\n", "line 2: 3 cells"),
@@ -65,7 +66,8 @@ def test_a_bad_table_is_refused_by_name_and_cause(read, text, message):
 
 def test_the_group_is_never_the_target(read):
     dataset = read("file_name,owner,kind,split\na.png,ann,cat,train\nsub/b.png,bo,dog,Test\n", group="Owner")
-    assert [(e.label, e.group, e.split) for e in dataset.examples] == [("cat", "ann", "train"), ("dog", "bo", "test")]
+    found = zip(dataset.targets.names, dataset.groups, dataset.splits, strict=True)
+    assert list(found) == [("cat", "ann", "train"), ("dog", "bo", "test")]
 
 
 def test_unlabelled_and_unlisted_photos_are_skipped(read):
@@ -77,5 +79,6 @@ def test_a_table_in_each_split(tmp_path, photos):
     for split in ("train", "test"):
         photos.one(tmp_path / split / "a.png")
         (tmp_path / split / "metadata.csv").write_text("file_name,label\na.png,cat\n")
-    found = [(example.name, example.split) for example in read_dataset(tmp_path).examples]
+    dataset = read_dataset(tmp_path, ReadOptions())
+    found = list(zip(dataset.ids, dataset.splits, strict=True))
     assert found == [("test/a.png", "test"), ("train/a.png", "train")]

@@ -9,10 +9,11 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from myna import InputError
-from myna.features.backbones.backbone import DEFAULT_BACKBONE, Backbone, pretrained_backbone
+from myna.config import DEFAULT_BACKBONE
+from myna.features.backbones.backbone import Backbone
 from myna.features.backbones.encoder import Encoder
+from myna.features.backbones.loading import pretrained_backbone
 from myna.features.backbones.networks import to_network
-from myna.state import State
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 4, 3), np.uint8).repeat(8, 1).repeat(8, 2)
 
@@ -85,13 +86,13 @@ def test_what_is_not_a_backbone(tmp_path):
 def test_a_description_cannot_make_timm_read_a_file(tiny_vit, change):
     backbone = pretrained_backbone(str(tiny_vit), None)
     with pytest.raises(InputError, match=r"not an architecture|does not take"):
-        to_network(Backbone(State(dataclasses.asdict(backbone.spec) | change, backbone.weights)))
+        to_network(Backbone(dataclasses.replace(backbone.spec, **change), backbone.weights))
 
 
 def test_offline_names_the_model_and_the_way_out(empty_cache, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match=r"test_resnet\.r160_in1k.*--backbone FOLDER"):
+    with pytest.raises(InputError, match=r"test_resnet\.r160_in1k.*into a folder and pass it as backbone="):
         pretrained_backbone("test_resnet.r160_in1k", None)
 
 

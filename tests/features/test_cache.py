@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from myna.data.images.decode import Preprocessing
+from myna.console import reporting
+from myna.data.dataset import ReadOptions
 from myna.data.images.scan import scan
 from myna.data.read import read_dataset
 from myna.features import cache
-from myna.features.backbones.backbone import Backbone
-from myna.features.image import embed
+from myna.features.backbones.backbone import Backbone, Spec
+from myna.features.image import ImageFeaturizer
 from myna.state import State, key_of
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -24,7 +25,7 @@ class MeanColour:
     batch_size = 1
 
     def __init__(self, precision="float32", weight=1.0, stop_after=None):
-        self.backbone = Backbone(State({}, {"weight": np.array([weight])}))
+        self.backbone = Backbone(Spec("mean", "mean", 8), {"weight": np.array([weight])})
         self.precision, self.stop_after, self.photos = precision, stop_after, []
 
     def engine(self):
@@ -37,10 +38,20 @@ class MeanColour:
         return pixels.mean((1, 2), dtype=np.float32)
 
 
+def read(data):
+    return scan(read_dataset(data, ReadOptions()))
+
+
+def embed(dataset, encoder, size=8):
+    featurizer = ImageFeaturizer(encoder.backbone, None, size, 1.0)
+    featurizer.engines["cpu"] = encoder
+    return featurizer.transform(dataset, "cpu", use_cache=True)
+
+
 def run(data, size=8, **options):
     """The features, and how many photos went through the encoder."""
     encoder = MeanColour(**options)
-    return embed(scan(read_dataset(data))[0], encoder, Preprocessing(size))[1], len(encoder.photos)
+    return embed(read(data), encoder, size)[1].pooled, len(encoder.photos)
 
 
 def test_a_photo_is_known_by_its_content(data, photos):
@@ -84,10 +95,10 @@ def test_a_damaged_entry_is_a_miss(data, empty_cache, damage):
     assert (features == expected).all()
 
 
-def test_a_file_that_changes_after_the_survey_is_not_cached_under_its_old_content(data, photos):
-    dataset, _ = scan(read_dataset(data))
+def test_a_file_that_changes_after_the_scan_is_not_cached_under_its_old_content(data, photos):
+    dataset = read(data)
     photos.one(data / "red" / "0.png", colour=2)
-    assert [entry.name for entry in embed(dataset, MeanColour(), Preprocessing(8))[0].skipped] == ["red/0.png"]
+    assert [entry.name for entry in embed(dataset, MeanColour())[0].skipped] == ["red/0.png"]
 
 
 def test_the_least_recently_used_entry_goes_first(monkeypatch):
@@ -104,7 +115,8 @@ def test_the_least_recently_used_entry_goes_first(monkeypatch):
 def test_a_full_disk_costs_only_time(data, monkeypatch, capsys):
     usage = shutil.disk_usage(data)._replace(free=10**6)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert (len(run(data)[0]), cache.size()) == (20, 0)
+    with reporting():
+        assert (len(run(data)[0]), cache.size()) == (20, 0)
     assert "under 1 GB free" in capsys.readouterr().err
 
 

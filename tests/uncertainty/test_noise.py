@@ -3,9 +3,9 @@ import pytest
 from scipy.special import softmax
 
 from myna.uncertainty.calibration import deferral, reliability, without_noise
-from myna.uncertainty.conformal import fit_set_threshold, prediction_sets
+from myna.uncertainty.conformal import COVERAGE, conformal_threshold, prediction_sets
 from myna.uncertainty.label_noise import fit_noise
-from myna.uncertainty.variance import fit_spread
+from myna.uncertainty.variance import fit_intervals
 
 
 def outcomes(rng, count, classes, sharpness, rate):
@@ -24,7 +24,8 @@ def test_the_rate_and_temperature_are_found_and_sets_cover_the_true_class(classe
     assert noise.rate == pytest.approx(rate, abs=0.025)
     assert noise.temperature == pytest.approx(1 / 3, rel=0.5)
     probabilities = softmax(logits / 3 / noise.temperature, 1)
-    sets = prediction_sets(probabilities, fit_set_threshold(probabilities, noise.true_classes(logits / 3, labels)))
+    threshold = conformal_threshold(probabilities, noise.true_classes(logits / 3, labels), COVERAGE)
+    sets = prediction_sets(probabilities, threshold)
     assert 0.93 < sets[np.arange(6000), true].mean() < 0.97
     assert sets.sum(1).mean() < 2
 
@@ -56,7 +57,7 @@ def test_intervals_cover_on_average_with_heavy_tails_and_few_examples():
     rng, covered = np.random.default_rng(0), []
     for _ in range(150):
         outputs, targets = rng.normal(size=(229, 3, 2)), rng.standard_t(3, 229)
-        spread = fit_spread(outputs[:29], targets[:29], learned=True)
-        mean, aleatoric, epistemic = spread.moments(outputs[29:])
-        covered.append(np.mean(np.abs(targets[29:] - mean) <= spread.radius * np.sqrt(aleatoric + epistemic)))
+        calibration = fit_intervals(outputs[:29], targets[:29], learned=True)
+        mean, aleatoric, epistemic = calibration.moments(outputs[29:])
+        covered.append(np.mean(np.abs(targets[29:] - mean) <= calibration.radius * np.sqrt(aleatoric + epistemic)))
     assert np.mean(covered) == pytest.approx(0.9, abs=0.02)

@@ -4,9 +4,9 @@ from scipy import optimize, special, stats
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.preprocessing import normalize
 
-from myna.uncertainty import novelty as familiarity
+from myna.uncertainty import novelty
 from myna.uncertainty.calibration import calibration_error, fit_temperature, log_probabilities, wilson_interval
-from myna.uncertainty.conformal import fit_set_threshold, prediction_sets
+from myna.uncertainty.conformal import COVERAGE, conformal_threshold, prediction_sets
 
 
 def honest_logits(rng, count):
@@ -47,7 +47,7 @@ def test_sets_keep_their_promise_however_few_photos_calibrate_them(count):
     for _ in range(400):
         logits, labels = honest_logits(rng, count + 50)
         probabilities = special.softmax(logits, 1)
-        threshold = fit_set_threshold(probabilities[:count], np.eye(probabilities.shape[1])[labels[:count]])
+        threshold = conformal_threshold(probabilities[:count], np.eye(6)[labels[:count]], COVERAGE) or 0.0
         covered.append(prediction_sets(probabilities, threshold)[np.arange(len(labels)), labels][count:].mean())
     assert np.mean(covered) == (1 if count < 19 else pytest.approx(0.95, abs=0.008))
 
@@ -67,16 +67,13 @@ def test_the_interval_is_wilsons(right):
     )
 
 
-def test_distances_leave_out_a_photos_own_family():
-    features, family = normalize(np.random.default_rng(0).normal(size=(1100, 8))), np.arange(1100) // 2
-    expected = np.where(family[:, None] == family, np.inf, cosine_distances(features)).min(1)
-    assert familiarity.distances(features, lambda x: x, features, (family, family)) == pytest.approx(expected, abs=1e-6)
-    assert (expected > familiarity.fit_distance_limit(expected)).mean() == pytest.approx(0.01, abs=0.002)
+def test_distances_leave_out_a_photos_own_group():
+    features, group = normalize(np.random.default_rng(0).normal(size=(1100, 8))), np.arange(1100) // 2
+    expected = np.where(group[:, None] == group, np.inf, cosine_distances(features)).min(1)
+    assert novelty.distances(features, lambda x: x, features, (group, group)) == pytest.approx(expected, abs=1e-6)
+    assert (expected > novelty.fit_distance_limit(expected)).mean() == pytest.approx(0.01, abs=0.002)
 
 
 def test_a_rare_class_keeps_its_references():
     labels = np.repeat([0, 1], [20_000, 3])
-    assert np.bincount(labels[familiarity.choose_references(labels, 0)]).tolist() == [
-        familiarity.MOST_REFERENCES - 3,
-        3,
-    ]
+    assert np.bincount(labels[novelty.choose_references(labels, 0)]).tolist() == [novelty.MOST_REFERENCES - 3, 3]

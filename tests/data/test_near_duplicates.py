@@ -1,7 +1,6 @@
 import io
 import itertools
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +8,8 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits
 
-from myna.data.images.decode import Preprocessing, decode
 from myna.data.images.near_duplicates import are_copies, duplicate_groups
+from myna.data.images.photo import Photo
 from myna.data.images.signatures import SIGNATURE_LENGTH, SIGNATURE_SIDE, colours, greys, signature
 
 
@@ -24,7 +23,7 @@ def texture(seed, size=(200, 160)):
 def signatures_of(images, side=SIGNATURE_SIDE, quality=95):
     def pixels(image):
         image.save(file := io.BytesIO(), "JPEG", quality=quality)
-        return decode(file.getvalue(), Path(), Preprocessing(side))
+        return Photo(file.getvalue(), "photo").pixels((side, side), None, crop=1.0)
 
     return signature(np.stack([pixels(image) for image in images]))
 
@@ -34,7 +33,7 @@ def all_apart(groups):
 
 
 @pytest.mark.parametrize("side", [8, 30, 57, 224, 449, 518])
-def test_a_sketch_is_the_same_picture_at_any_size(side):
+def test_a_signature_is_the_same_picture_at_any_size(side):
     ramp = (np.arange(side) + 0.5) / side * 255
     pixels = np.stack(np.broadcast_arrays(ramp[:, None], ramp, 100), -1).round().astype(np.uint8)
     rows = signature(pixels[None])
