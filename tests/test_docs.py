@@ -15,10 +15,10 @@ from made_up import write_shapes, write_table
 from typer.testing import CliRunner
 
 import myna
-from myna import info, losses
+from myna import api, estimators, info, losses
 from myna.cli.info import info as info_command
-from myna.features.backbones.backbone import pretrained_backbone
-from myna.learners.dense.plan import Schedule
+from myna.features.backbones.loading import pretrained_backbone
+from myna.learners.dense.plan import DensePlan
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -30,9 +30,9 @@ def test_page(page):
     assert not result.failed
 
 
-@pytest.mark.parametrize("package", [losses, info], ids=lambda package: package.__name__)
+@pytest.mark.parametrize("package", [losses, info, api, estimators], ids=lambda package: package.__name__)
 def test_docstrings(package):
-    names = [module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+    names = [module.name for module in pkgutil.walk_packages(getattr(package, "__path__", []), f"{package.__name__}.")]
     results = [doctest.testmod(importlib.import_module(name), verbose=False) for name in [package.__name__, *names]]
     assert any(result.attempted for result in results)
     assert not any(result.failed for result in results)
@@ -60,10 +60,12 @@ def test_links_lead_somewhere():
 def test_the_trainers_examples_run(tmp_path, photos, tiny_vit, monkeypatch, myna_command):
     """Each page's commands and Python, on made-up files of the names that it uses, and with a tiny backbone."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "myna.api.preparing.pretrained_backbone", lambda _, *rest: pretrained_backbone(str(tiny_vit), *rest)
-    )
-    monkeypatch.setattr(Schedule, "epochs", 1)
+    for module in ("image", "patches"):
+        monkeypatch.setattr(
+            f"myna.features.{module}.pretrained_backbone",
+            lambda _, *rest, **options: pretrained_backbone(str(tiny_vit), *rest, **options),
+        )
+    monkeypatch.setattr(DensePlan, "epochs", 1)
     monkeypatch.setattr("myna.learners.mlp._STEPS", 20)
     monkeypatch.setattr("myna.learners.finetune._FEWEST_STEPS", 1)
     photos.classes(Path("photos"), {"cat": 8, "dog": 8})
@@ -71,7 +73,17 @@ def test_the_trainers_examples_run(tmp_path, photos, tiny_vit, monkeypatch, myna
     write_shapes(Path("labelled-photos"), "detect", train=4, test=1)
     write_table(Path("flats.csv"), area=[k**0.5 for k in range(30)], price=[100.5 * k for k in range(30)])
     write_table(Path("predictions.csv"), label=["cat", "dog"], cat=[0.9, 0.2], dog=[0.1, 0.8])
-    pages = ["training", "export", "audit", "regression", "tables", "boxes-and-masks", "whole-networks", "../README"]
+    pages = [
+        "training",
+        "python",
+        "export",
+        "audit",
+        "regression",
+        "tables",
+        "boxes-and-masks",
+        "whole-networks",
+        "../README",
+    ]
     for page in pages:
         blocks = re.findall(r"```(sh|python)\n(.+?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.DOTALL)
         assert blocks, page

@@ -22,10 +22,8 @@ class Findings:
     def ranked(
         cls, task: Task[Any], dataset: Dataset, copies: list[Copies], parts: list[tuple[np.ndarray, LabelIssues]]
     ) -> Self:
-        nothing = (
-            np.empty(0, int),
-            LabelIssues.of(dataset.targets.answers[:0], dataset.targets.answers[:0], np.empty(0), np.empty(0, bool)),
-        )
+        none = dataset.targets.answers[:0]
+        nothing = np.empty(0, int), LabelIssues.of(none, none, np.empty(0), np.empty(0, bool))
         rows, issues = zip(nothing, *parts, strict=True)
         joined = LabelIssues.concat(issues)
         order = np.argsort(-joined.surprise_bits, kind="stable")

@@ -11,13 +11,13 @@ Here each example gets its role, and no published score comes from an example th
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from myna import ranks
 from myna.config import Config
-from myna.data.dataset import Dataset
+from myna.data.dataset import Dataset, log_repairs
 from myna.data.duplicates import Copies, list_copies, log_copies
 from myna.data.images.scan import scan
 from myna.data.splits import FOLDS, deal, linked_groups
@@ -84,6 +84,7 @@ def _configure(task: Task[Any], config: Config, training: Dataset) -> Config:
 def featurize(setup: Setup) -> tuple[Setup, Features, list[Copies]]:
     """Read each example once, for its features and to find its duplicates."""
     dataset, features = setup.featurizer.transform(setup.dataset, setup.device, use_cache=True)
+    log_repairs(dataset.repairs[len(setup.dataset.repairs) :])
     _configure(setup.task, setup.config, dataset.learning())  # Again: some photos may have proved unreadable.
     dataset = features.mark_duplicates(dataset)
     log_copies(dataset, copies := list_copies(dataset))
@@ -91,29 +92,11 @@ def featurize(setup: Setup) -> tuple[Setup, Features, list[Copies]]:
 
 
 def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "Checkpoints | None" = None) -> Result:
-    from myna.training.trainer import Trainer  # It needs torch, for which bad input should not have to wait.
-
-    task, dataset, config, unit = setup.task, setup.dataset, setup.config, setup.dataset.unit
+    task, dataset, unit = setup.task, setup.dataset, setup.dataset.unit
     places, test_places = np.flatnonzero(~dataset.is_scored), np.flatnonzero(dataset.is_scored)
-    training, trainer = dataset.learning(), Trainer(config, setup.device, checkpoints)
-    own_features = features[places] if len(test_places) else features
-
-    # Fit.
-    objective, learner, groups = (
-        task.objective(training, config),
-        task.learner(trainer, training),
-        linked_groups(training),
-    )
-    folds = objective.folds(groups, config.seed, len(test_places) > 0)
-    roles = _roles(folds, groups, objective, config.seed, selecting=learner.selects or config.finetune)
-    fit, objective = _fit(learner, own_features, objective, roles)
-    if config.finetune:
-        fit, objective = _finetune(task.finetuner(trainer, fit), fit, own_features, objective, roles)
-    if not len(held := fit.held_out):
-        more = f" with other values of {option('group')}" * (dataset.groups is not None)
-        log(f"No {unit} can be held out, so the model is not calibrated. Add {unit}s{more}.")
-    for remark in objective.remarks(folds, held):
-        log(remark)
+    training = dataset.learning()
+    fit, objective, roles = _fit(setup, features[places] if len(test_places) else features, checkpoints)
+    held = fit.held_out
 
     def final_features(rows: np.ndarray) -> Features:
         if fit.featurizer is features.featurizer:
@@ -126,9 +109,9 @@ def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "
     # Calibrate.
     novelty = distances = None
     if isinstance(features, VectorFeatures):
-        chosen = fit.trained_on[choose_references(objective.strata(len(training))[fit.trained_on], config.seed)]
-        references = final_features(places[chosen]).embeddings().astype(np.float16)  # type: ignore[attr-defined]
-        distances = nearest(final_features(places[held]), references, (groups[held], groups[chosen]))
+        chosen = fit.trained_on[choose_references(objective.strata(len(training))[fit.trained_on], setup.config.seed)]
+        references = cast(VectorFeatures, final_features(places[chosen])).embeddings().astype(np.float16)
+        distances = nearest(final_features(places[held]), references, (roles.groups[held], roles.groups[chosen]))
         novelty = NoveltyDetector(references, fit_distance_limit(distances))
     calibration, seen = task.calibrate(objective, fit.outputs, held), _seen(dataset, features)
     model = FittedModel(task.name, fit.featurizer, fit.predictor, calibration, novelty, seen, dataset.label_format)
@@ -137,7 +120,7 @@ def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "
     held_out, table, issues = None, {"input": dataset.ids[:0]}, []
     scores: Scores = {"split": None, plural(unit): 0} | dict.fromkeys(metric.key for metric in task.metrics)
     if len(held):
-        answers, is_scored = _cross_fit(task, objective, fit, training, folds, groups, distances), ~roles.selects[held]
+        answers, is_scored = _cross_fit(task, objective, fit, training, roles, distances), ~roles.selects[held]
         table = model.table(training[held], answers) | {"scored": is_scored}
         table |= answers.predictions.class_table() if len(model.classes) <= _WIDEST_TABLE else {}
         if is_scored.any():
@@ -157,20 +140,30 @@ def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "
     return Result(model, metrics | {"flagged": int(findings.issues.flagged.sum())}, findings, table)
 
 
-def _roles(folds: np.ndarray, groups: np.ndarray, objective: Objective, seed: int, selecting: bool) -> Roles:
-    selects, first = np.zeros(len(folds), bool), folds == 0
-    if selecting:
-        selects[first] = deal(groups[first], 2, objective.strata(len(folds))[first], seed) == 0
-    return Roles(folds, selects)
+def _fit(setup: Setup, features: Features, checkpoints: "Checkpoints | None") -> tuple[Fit, Objective, Roles]:
+    """`features` are those of the examples that may be learned from."""
+    from myna.training.trainer import Trainer  # It needs torch, for which bad input should not have to wait.
 
+    task, config, training = setup.task, setup.config, setup.dataset.learning()
+    trainer, groups = Trainer(config, setup.device, checkpoints), linked_groups(training)
+    objective, learner = task.objective(training, config), task.learner(trainer, training)
+    folds = objective.folds(groups, config.seed, setup.dataset.scored_split is not None)
+    roles, first = Roles(groups, folds, np.zeros(len(folds), bool)), folds == 0
+    if learner.selects or config.finetune:
+        roles.selects[first] = deal(groups[first], 2, objective.strata(len(folds))[first], config.seed) == 0
 
-def _fit(learner: Learner, features: Features, objective: Objective, roles: Roles) -> tuple[Fit, Objective]:
-    """Held-out outputs may show that the targets should be learned otherwise, such as without the wrong labels."""
     fits, again = 0, True
-    while again:
+    while again:  # Held-out outputs may show that the targets should be learned otherwise, as without wrong labels.
         fit, fits = learner.fit(features, objective, roles), fits + 1
         objective, again = objective.review(fit.outputs, fit.held_out, may_refit=fits <= learner.refits)
-    return fit, objective
+    if config.finetune:
+        fit, objective = _finetune(task.finetuner(trainer, fit), fit, features, objective, roles)
+    if not len(fit.held_out):
+        more = f" with other values of {option('group')}" * (training.groups is not None)
+        log(f"No {training.unit} can be held out, so the model is not calibrated. Add {training.unit}s{more}.")
+    for remark in objective.remarks(folds, fit.held_out):
+        log(remark)
+    return fit, objective, roles
 
 
 def _finetune(
@@ -197,17 +190,12 @@ def _finetune(
 
 
 def _cross_fit(
-    task: Task[Any],
-    objective: Objective,
-    fit: Fit,
-    training: Dataset,
-    folds: np.ndarray,
-    groups: np.ndarray,
-    distances: np.ndarray | None,
+    task: Task[Any], objective: Objective, fit: Fit, training: Dataset, roles: Roles, distances: np.ndarray | None
 ) -> Answers:
     """The held-out examples' answers, each part's under a calibration that has not seen that part."""
     held, answers, order = fit.held_out, [], []
-    parts = folds[held] if np.ptp(folds[held]) else deal(groups[held], FOLDS, objective.strata(len(folds))[held], 0)
+    if not np.ptp(parts := roles.folds[held]):
+        parts = deal(roles.groups[held], FOLDS, objective.strata(len(training))[held], 0)
     for part in np.unique(parts).tolist():
         own, unfamiliar = parts == part, None
         outputs = fit.outputs_chosen_without.get(part, fit.outputs)

@@ -17,8 +17,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 import myna
-from myna import InputError
-from myna.learners.dense.plan import Schedule
+from myna import InputError, pipeline
+from myna.learners.dense.plan import DensePlan
 from myna.state import State
 from myna.training import loop
 from myna.training.checkpoint_file import locked, read_checkpoint
@@ -41,7 +41,7 @@ def finish(process):
 
 
 def wait_for_progress(folder, process):
-    while not ((saved := read_checkpoint(folder)) and any(stage["step"] for stage in saved.description["stages"])):
+    while not ((saved := read_checkpoint(folder)) and any(stage["step"] for stage in saved.metadata["stages"])):
         assert process.poll() is None, process.communicate()
         time.sleep(0.02)
 
@@ -96,7 +96,7 @@ def interrupt(monkeypatch):
 
 @pytest.mark.parametrize("task", ["classify", "detect", "segment"])
 def test_finetuning_resumes_in_either_stage(task, data, tmp_path, train, interrupt, monkeypatch):
-    monkeypatch.setattr(Schedule, "epochs", 4)
+    monkeypatch.setattr(DensePlan, "epochs", 4)
     options = {"finetune": True, "epochs": 4, "batch_size": 3, "lr": 1e-3}
     if task != "classify":
         write_shapes(data := tmp_path / "shapes", task, train=6, test=2)
@@ -111,9 +111,9 @@ def test_finetuning_resumes_in_either_stage(task, data, tmp_path, train, interru
 def test_resume_names_what_changed(data, photos, train, interrupt, tmp_path, capsys):
     options = {"backbone": "none", "size": 8, "epochs": 5}
     interrupt(2, lambda: train(data, **options))
-    with pytest.raises(InputError, match=r"unfinished run.*--resume"):
+    with pytest.raises(InputError, match=r"unfinished run.*resume=True"):
         train(data, **options)
-    with pytest.raises(InputError, match="--seed was 0 and is now 1"):
+    with pytest.raises(InputError, match="seed= was 0 and is now 1"):
         train(data, resume=True, seed=1, **options)
     original = (data / "red/3.png").read_bytes()
     photos.one(data / "red/3.png")
@@ -123,7 +123,7 @@ def test_resume_names_what_changed(data, photos, train, interrupt, tmp_path, cap
     expected = train(data, resume=True, **options).metrics
     assert train(data, resume=True, **options).metrics == expected
     assert "already finished" in capsys.readouterr().err
-    with pytest.raises(InputError, match="finished: --epochs was 5 and is now 6"):
+    with pytest.raises(InputError, match="finished: epochs= was 5 and is now 6"):
         train(data, resume=True, **options | {"epochs": 6})
 
 
@@ -203,7 +203,7 @@ def test_two_ranks_take_the_steps_of_one_process(tmp_path, photos, tiny_vit):
     finish(start(tmp_path / "script.py", tmp_path / "one", text))
     for name in jobs:
         one, two = (load_file(tmp_path / job / name / "model.safetensors") for job in ("one", "two"))
-        for key in one.keys() - {"task/references"}:
+        for key in one.keys() - {"novelty/references"}:
             np.testing.assert_allclose(two[key], one[key], atol=2e-5, rtol=1e-4, err_msg=f"{name} {key}")
         one, two = (myna.load(tmp_path / job / name).metrics for job in ("one", "two"))
         assert one[f"{one['unit']}s"] == two[f"{one['unit']}s"]
@@ -231,9 +231,8 @@ def test_two_runs_never_share_a_folder(data, train, tmp_path, monkeypatch):
     with locked(tmp_path / "run"), pytest.raises(InputError, match="Another run"):
         train(data)
     # One that finishes while the other still reads its data.
-    module = sys.modules["myna.api.train"]
-    read = module.read_data
-    monkeypatch.setattr(module, "read_data", lambda *a: (monkeypatch.undo(), train(data), read(*a))[2])
+    prepare = pipeline.prepare
+    monkeypatch.setattr(pipeline, "prepare", lambda *a: (monkeypatch.undo(), train(data), prepare(*a))[2])
     with pytest.raises(InputError, match="already holds a run"):
         train(data, seed=1)
 

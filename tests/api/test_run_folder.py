@@ -27,13 +27,13 @@ def test_only_overwrite_replaces_a_run_and_it_spares_other_files(data, train, tm
     train(data)
     (tmp_path / "run" / "notes.txt").write_text("mine")
     photos.classes(data, {"red": 0, "green": 0, "blue": 5})
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         train(data)
     train(data, overwrite=True)
     assert myna.load(tmp_path / "run").classes == ["blue", "green", "red"]
     names = sorted(path.name for path in (tmp_path / "run").iterdir())
     assert names == [
-        *["duplicates.csv", "metrics.json", "model.json", "model.safetensors", "notes.txt"],
+        *["duplicates.csv", "held_out.csv", "metrics.json", "model.json", "model.safetensors", "notes.txt"],
         *["repaired.csv", "report.html", "skipped.csv", "suspects.csv"],
     ]
 
@@ -46,7 +46,7 @@ def test_a_bad_destination_is_refused_before_the_data_is_read(data, train, tmp_p
         train(tmp_path / "no such data", tmp_path / out, overwrite=True)
 
 
-@pytest.mark.parametrize("failing_rename", range(0, 17, 2))
+@pytest.mark.parametrize("failing_rename", range(0, 19, 2))
 def test_a_failed_overwrite_leaves_the_old_run(data, train, tmp_path, monkeypatch, failing_rename):
     train(data)
     before, renames, replace = contents(tmp_path / "run"), iter(range(99)), Path.replace

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import myna
-from myna.runs.folder import FORMAT_VERSION
+from myna.runs.format import FORMAT_VERSION
 
 
 def near(value):

@@ -9,6 +9,8 @@ from PIL import Image
 import myna
 from myna import InputError
 
+SHARES = ("accuracy", "precision", "recall", "f1", "coverage")
+
 
 def chances(model, inputs):
     return np.array([list(row["probabilities"].values()) for row in model.predict(inputs)])
@@ -81,7 +83,7 @@ def test_classes_with_one_photo(tmp_path, photos, train, capsys, options):
     assert sorted(model.predict(tmp_path / "few")[0]["set"]) == ["a", "b"]
 
     model = train(photos.classes(tmp_path / "more", {"a": 9, "b": 9, "rare": 1}), overwrite=True, **options)
-    assert model.metrics["classes"]["rare"] == {"photos": 0, "accuracy": None}
+    assert model.metrics["classes"]["rare"] == {"photos": 0} | dict.fromkeys(SHARES)
     assert "hold any out: rare" in capsys.readouterr().err
 
 
@@ -107,7 +109,7 @@ def test_groups_are_held_out_whole(tmp_path, photos, train):
 def test_numbers_and_ids_ask_for_the_task(tmp_path, photos, train, labels, message):
     rows = [f"{photos.one(tmp_path / 'data' / f'{i}.png').name},{label}" for i, label in enumerate(labels)]
     (tmp_path / "data" / "metadata.csv").write_text("\n".join(["file_name,quality", *rows]))
-    with pytest.raises(InputError, match=f"{message}.*--task classify"):
+    with pytest.raises(InputError, match=f'{message}.*task="classify"'):
         train(tmp_path / "data")
     assert train(tmp_path / "data", task="classify").classes == sorted(set(labels))
 
@@ -118,7 +120,10 @@ def test_one_range_for_16_bit_photos_is_stored(tmp_path, train):
         for i in range(6):
             Image.fromarray(np.full((8, 8), level + i, np.uint16)).save(tmp_path / "data" / name / f"{i}.png")
     train(tmp_path / "data")
-    assert json.loads((tmp_path / "run" / "model.json").read_text())["preprocessing"]["intensity_range"] == [1000, 3005]
+    assert json.loads((tmp_path / "run" / "model.json").read_text())["model"]["featurizer"]["intensity_range"] == [
+        1000,
+        3005,
+    ]
     assert myna.load(tmp_path / "run").predict(tmp_path / "data" / "bright" / "0.png")[0]["label"] == "bright"
 
 

@@ -14,11 +14,9 @@ from safetensors.numpy import load_file
 
 import myna
 from myna import InputError
-from myna.data.dataset import Example
 from myna.features.disk_store import DiskStore
-from myna.features.patches import View
 from myna.learners.dense.crops import Crops, Truth
-from myna.learners.dense.plan import Schedule
+from myna.learners.dense.plan import DensePlan
 from myna.tasks.detect.objective import _gather
 
 TASKS = ["classify", "regress", "detect", "segment"]
@@ -90,7 +88,7 @@ def test_from_scratch_to_a_report_and_an_export(task, write, tmp_path):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "test_resnet"])
 def test_finetuning_keeps_the_better_model(task, architecture, write, train, save_backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr(Schedule, "epochs", 1)  # A poor head leaves something to gain.
+    monkeypatch.setattr(DensePlan, "epochs", 1)  # A poor head leaves something to gain.
     monkeypatch.setattr("myna.learners.mlp._FEATURE_STEPS", 5)
     data, options = write(task)
     backbone = save_backbone(tmp_path / "backbone", architecture)
@@ -98,7 +96,7 @@ def test_finetuning_keeps_the_better_model(task, architecture, write, train, sav
     outcome, before = model.metrics["training"]["finetune"], load_file(backbone / "model.safetensors")
     gain = (outcome["finetuned"] - outcome["frozen"]) * (-1 if outcome["measure"] == "bits" else 1)
     after = load_file(tmp_path / "run" / "model.safetensors")
-    moved = any((after[f"backbone/{name}"] != array).any() for name, array in before.items())
+    moved = any((after[f"featurizer/backbone/weights/{name}"] != array).any() for name, array in before.items())
     assert moved == outcome["kept"] == (gain > (0.25 if outcome["measure"] == "bits" else 0))
     assert moved or task == "classify"
     if task in TASKS[2:]:
@@ -114,22 +112,21 @@ def test_harmful_finetuning_leaves_the_frozen_model(tmp_path, train):
 
 
 def test_augmentation_moves_boxes_and_masks_with_the_photo():
-    view, mirrored = View(Example(None, "a"), 9, 14), set()
+    store, mirrored = DiskStore(), set()
     pixels, mask = np.zeros((9 * 16, 14 * 16, 3), np.uint8), np.zeros((9 * 8, 14 * 8), np.int16)
     pixels[48:96, 32:112, 0], mask[24:48, 16:56] = 255, 1
-    with DiskStore() as store:
-        crops, stored = Crops(store, 0, 10, augmented=True), store.add(mask)
-        crops.add(pixels, Truth(np.float32([[4, 6, 14, 12, 0, 0]]), np.array([[0, 4.5, 4.5, view.rows]])))
-        drawn = crops.draw(torch.arange(30), 0)
-        for crop, photo, boxes in zip(drawn, crops.pixels(drawn).int().numpy(), _gather(drawn).numpy(), strict=True):
-            red, square = photo[..., 0] - photo[..., 1] > 70, np.zeros((80, 80), np.int16)
-            crop.cut(store, stored, 8, square)
-            assert (red[::2, ::2] == square).mean() > 0.98
-            if red.any():
-                (top, left), (bottom, right) = np.argwhere(red).min(0), np.argwhere(red).max(0) + 1
-                edges = np.minimum((8 * boxes[0, :4]).clip(0), 16 * np.tile(crop.filled[::-1], 2))
-                assert edges == pytest.approx([left, top, right, bottom], abs=1.5)
-                mirrored.add(crop.mirrored)
+    crops, stored = Crops(store, 0, 10, augmented=True), store.add(mask)
+    crops.add(pixels, Truth(np.float32([[4, 6, 14, 12, 0, 0]]), np.array([[0, 4.5, 4.5, 9]])))
+    drawn = crops.draw(torch.arange(30), 0)
+    for crop, photo, boxes in zip(drawn, crops.pixels(drawn).int().numpy(), _gather(drawn).numpy(), strict=True):
+        red, square = photo[..., 0] - photo[..., 1] > 70, np.zeros((80, 80), np.int16)
+        crop.cut(stored, 8, square)
+        assert (red[::2, ::2] == square).mean() > 0.98
+        if red.any():
+            (top, left), (bottom, right) = np.argwhere(red).min(0), np.argwhere(red).max(0) + 1
+            edges = np.minimum((8 * boxes[0, :4]).clip(0), 16 * np.tile(crop.filled[::-1], 2))
+            assert edges == pytest.approx([left, top, right, bottom], abs=1.5)
+            mirrored.add(crop.mirrored)
     assert mirrored == {True, False}
 
 
@@ -167,7 +164,7 @@ def test_a_bad_loss_is_named(name, message, own_losses, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_perceptrons_on_a_frozen_backbone(data, train, tmp_path, myna_command, monkeypatch):
+def test_mlps_on_a_frozen_backbone(data, train, tmp_path, myna_command, monkeypatch):
     monkeypatch.setenv("MYNA_PRECISION", "float32")
     model = train(data, hidden="16", epochs=30, loss="heteroscedastic", thumbnails=False)
     assert model.metrics["accuracy"] == 1

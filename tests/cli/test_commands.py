@@ -3,8 +3,11 @@ import json
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
+
+import myna
 
 
 def imported_by(*arguments):
@@ -18,7 +21,10 @@ def test_train_predict_evaluate(data, tiny_vit, tmp_path, myna_command):
     status, out, err = myna_command("train", data, "--out", run, "--backbone", tiny_vit)
     assert status == 0
     assert "Found 20 photos of 2 classes" in err
-    assert all(words in out for words in ("100.0% (95% interval", "guessing costs 1.000", "may flatter"))
+    assert all(
+        words in out
+        for words in ("95% interval", "ROC-AUC", "Macro F1", "True \\ predicted", "guessing costs 1.000", "may flatter")
+    )
 
     lines = myna_command("predict", run, data / "red" / "0.png", data / "green", "--json").out.splitlines()
     rows = [json.loads(line) for line in lines]
@@ -66,6 +72,10 @@ def test_predictions_never_replace_the_users_table(data, train, tmp_path, myna_c
         ("train data --out run --group owner", "--group names a column"),
         ("train data --out run --class-weight pink=2", "names 'pink'"),
         ("train data --out run --class-weight red=-1", "--class-weight is 'red=-1'"),
+        ("train data --out run --recall red=98", "--recall is 'red=98'"),
+        ("train data --out run --recall pink=0.9", "--recall names 'pink'"),
+        ("train data --out run --recall red,green=0.9", "--recall names every class"),
+        ("train data --out run --task sort", "--task is 'sort'"),
         ("train data --out run --device cuda:99", "--device 'cuda:99' is not available"),
         ("train data --out run --exclude gone.csv", "gone.csv: No such file"),
         ("predict data data", "data is not a run"),
@@ -95,6 +105,10 @@ def test_the_demo_replaces_its_own_run_only(data, train, tmp_path, myna_command,
     assert [myna_command("demo", "--out", tmp_path / out).status for out in ("run", "demo", "demo")] == [2, 0, 0]
 
 
+def test_the_version(myna_command):
+    assert myna_command("--version").out == f"myna {myna.__version__}\n" == f"myna {version('myna')}\n"
+
+
 def test_cache(data, train, empty_cache, myna_command):
     train(data)
     assert json.loads(myna_command("cache", "--json").out)["bytes"] > 0
@@ -110,4 +124,6 @@ def test_a_prepared_backbone_needs_few_libraries(data, train, tiny_vit, tmp_path
     train(data)
     slow = {"timm", "torchvision", "sklearn", "pandas", "huggingface_hub", "torch._dynamo"}
     assert not imported_by("-m", "myna", "train", data, "--out", tmp_path / "again", "--backbone", tiny_vit) & slow
-    assert not imported_by("-m", "myna", "predict", tmp_path / "run", data / "red" / "0.png") & (slow | {"torch"})
+    assert not imported_by("-m", "myna", "predict", tmp_path / "run", data / "red" / "0.png") & (
+        slow | {"torch", "polars"}
+    )

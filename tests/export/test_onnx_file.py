@@ -16,8 +16,7 @@ from PIL import Image, ImageDraw
 import myna
 from myna.data.annotations.scheme import MaskScheme
 from myna.export.file import to_onnx
-from myna.runs.folder import RESULT_FILES, read_run, write_run
-from myna.state import State
+from myna.runs.folder import read_run, write_run
 
 SIZES = [(80, 60), (1, 1), (7, 5), (61, 133), (1700, 1300), (3000, 40)]
 INKS = [(220, 60, 50), (50, 90, 220)]
@@ -54,7 +53,7 @@ def write_data(root, task):
 
 class Exported:
     def __init__(self, folder):
-        self.folder, self.file = folder, to_onnx(read_run(folder))
+        self.folder, self.file = folder, to_onnx(read_run(folder).model)
         self.session = onnxruntime.InferenceSession(self.file)
         self.classes = json.loads(self.session.get_modelmeta().custom_metadata_map["classes"])
 
@@ -63,14 +62,11 @@ class Exported:
         myna.train(write_data(root / "data", task), root / "run", **options)
         return cls(root / "run")
 
-    def changed(self, folder, **facts):
-        """The same weights with other facts in model.json, which saves training again."""
+    def changed(self, folder, **parts):
+        """The same model with other fields in some of its parts, which saves training again."""
         run = read_run(self.folder)
-        write_run(
-            folder,
-            replace(run, task=State(run.task.description | facts, run.task.arrays)),
-            dict.fromkeys(RESULT_FILES, b""),
-        )
+        parts = {name: replace(getattr(run.model, name), **fields) for name, fields in parts.items()}
+        write_run(folder, replace(run, model=replace(run.model, **parts)))
         return Exported(folder)
 
     def both(self, size, folder):
@@ -147,7 +143,7 @@ class TestClassifier:
 
         monkeypatch.setattr("timm.models.VisionTransformer.forward", forward)
         with pytest.raises(myna.InputError, match=r"^Cannot export the backbone tiny-vit[^\n]*\Z"):
-            to_onnx(read_run(classifier.folder))
+            to_onnx(read_run(classifier.folder).model)
 
 
 @pytest.mark.parametrize("backbone", ["none", "resnet10t"])
@@ -173,18 +169,15 @@ class TestDetector:
 
     @pytest.mark.parametrize("bias", [-100, 10], ids=["no candidate", "too many candidates"])
     def test_extreme_heads(self, detector, tmp_path, float32, bias):
-        run = read_run(detector.folder)
-        arrays = run.task.arrays | {
-            "head/out.bias": run.task.arrays["head/out.bias"] + np.float32([bias] * 2 + [0] * 8)
-        }
-        task = State(run.task.description | {"patches": 900}, arrays)
-        write_run(tmp_path / "run", replace(run, task=task), dict.fromkeys(RESULT_FILES, b""))
-        found, expected = Exported(tmp_path / "run").both(SIZES[0], tmp_path)
+        weights = read_run(detector.folder).model.predictor.weights
+        weights = weights | {"out.bias": weights["out.bias"] + np.float32([bias] * 2 + [0] * 8)}
+        extreme = detector.changed(tmp_path / "run", predictor={"weights": weights, "patches": 900})
+        found, expected = extreme.both(SIZES[0], tmp_path)
         assert len(found["boxes"]) == pytest.approx(len(expected["boxes"]), rel=0.03)
         assert (len(found["boxes"]) > 0) == (bias > 0)
 
     def test_the_file_is_standard_private_and_made_in_silence(self, detector, capfd):
-        file = to_onnx(read_run(detector.folder))
+        file = to_onnx(read_run(detector.folder).model)
         onnxruntime.InferenceSession(file)
         assert capfd.readouterr() == ("", "")
         assert file == detector.file
@@ -216,7 +209,7 @@ class TestSegmenter:
         segmenter.check_mask(SIZES[0], tmp_path, 0.02)
 
     def test_many_patches_are_read_in_windows(self, segmenter, tmp_path, float32):
-        fine = segmenter.changed(tmp_path / "run", patches=1700)
+        fine = segmenter.changed(tmp_path / "run", predictor={"patches": 1700})
         for size in (400, 300), (900, 100):
             fine.check_mask(size, tmp_path, 5e-4)
 
@@ -226,7 +219,7 @@ class TestSegmenter:
     def test_masks_keep_the_training_values(self, segmenter, tmp_path, float32, kind, values):
         palette = tuple(range(0, 256_000, 1000)) if kind == "palette" else ()
         scheme = MaskScheme(kind, tuple(segmenter.classes), values, palette=palette)
-        segmenter.changed(tmp_path / "run", labelling=scheme.as_json()).check_mask(SIZES[0], tmp_path)
+        segmenter.changed(tmp_path / "run", calibration={"scheme": scheme}).check_mask(SIZES[0], tmp_path)
 
 
 @pytest.mark.parametrize(

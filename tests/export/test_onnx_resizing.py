@@ -2,7 +2,6 @@
 
 import io
 import warnings
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from myna.data.images.decode import Preprocessing, decode, decode_whole
+from myna.data.images.photo import Photo
 from myna.export.graph import trace
 from myna.export.resizing import resize_photo
 
@@ -30,8 +29,7 @@ def test_photos_are_resized_as_in_training(crop):
     for shape in [(1, 1), (3, 7), (32, 32), (57, 90), (191, 192), (700, 333), (1013, 1500), (40, 9000)]:
         photo, file = np.random.default_rng(0).integers(64, 192, (*shape, 3), np.uint8), io.BytesIO()
         Image.fromarray(photo).save(file, "BMP")
-        read = file.getvalue(), Path("photo")
-        expected = decode(*read, Preprocessing(32, crop)) if crop else decode_whole(*read, size, None)
+        expected = Photo(file.getvalue(), "photo").pixels(size, None, crop)
         error = np.abs(resize(photo).astype(int) - expected)
         assert error.max() <= 2, shape
         assert error.mean() < 0.35, shape

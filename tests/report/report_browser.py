@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 LOOKS = {"light": (1200, "light"), "dark": (1200, "dark"), "phone": (360, "light")}
 
-# The lowest WCAG contrast of any text with what lies behind it. Scores over photos have an outline instead.
+# The lowest WCAG contrast of any text with what lies behind it.
 _CONTRAST = """() => {
     const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true}), known = {};
     const light = colour => known[colour] ??= (() => {
@@ -28,7 +28,7 @@ _CONTRAST = """() => {
         const colour = getComputedStyle(e).backgroundColor;
         return colour == "rgba(0, 0, 0, 0)" ? behind(e.parentElement) : colour;
     };
-    return Math.min(...[...document.querySelectorAll("body :not(.frame *)")]
+    return Math.min(...[...document.querySelectorAll("body *")]
         .filter(e => [...e.childNodes].some(node => node.nodeType == 3 && node.data.trim()))
         .map(e => light(getComputedStyle(e)[e instanceof SVGElement ? "fill" : "color"]) / light(behind(e)))
         .map(ratio => Math.max(ratio, 1 / ratio)));

@@ -1,6 +1,6 @@
 """The parts of detection and segmentation, against independent oracles."""
 
-from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,11 +8,11 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torchvision.ops import box_iou
 
-from myna.data.dataset import Boxes, Example
-from myna.features.backbones.backbone import pretrained_backbone
+from myna.data.annotations.frames import Boxes
+from myna.features.backbones.loading import pretrained_backbone
 from myna.features.backbones.patch_encoder import PatchEncoder
 from myna.features.disk_store import DiskStore
-from myna.learners.dense.plan import choose_schedule, hold_out
+from myna.learners.dense.plan import choose_plan, hold_out
 from myna.tasks.detect.boxes import pairwise_iou
 from myna.tasks.detect.metrics import Comparison, match, score
 from myna.training.optimisers import Muon, ParamGroup
@@ -20,7 +20,7 @@ from myna.uncertainty.platt import best_threshold, fit_platt, platt
 
 
 def photos(number, size):
-    return [Example(Path(str(i)), str(i), digest=bytes([i % 256, i // 256]), size=size) for i in range(number)]
+    return [SimpleNamespace(size=size)] * number
 
 
 def test_pairwise_iou_is_torchvisions():
@@ -32,7 +32,10 @@ def test_pairwise_iou_is_torchvisions():
 def comparison(true, ignored, found):
     truth = Boxes(np.array(true, np.float32), np.zeros(len(true), int), np.array(ignored))
     boxes, labels = np.array(found, np.float32), np.zeros(len(found), int)
-    return Comparison(truth, boxes, -np.arange(len(found), dtype=np.float32), labels, match(truth, boxes, labels))
+    logits = -np.arange(len(found), dtype=np.float32)
+    return Comparison(
+        (99, 99), truth, boxes, labels, logits, platt(logits, 1, 0), labels == 0, match(truth, boxes, labels)
+    )
 
 
 def test_a_repeat_is_wrong_and_a_box_in_a_crowd_is_neither():
@@ -40,7 +43,7 @@ def test_a_repeat_is_wrong_and_a_box_in_a_crowd_is_neither():
     found = [[0, 0, 10, 10], [0, 0, 10, 9], [55, 55, 60, 60], [20, 0, 30, 10]]
     result = comparison(true, [False, True, False], found)
     np.testing.assert_array_equal(result.right, [1, 0, np.nan, 1])
-    scores = score(["a", "absent"], [result], lambda logits: platt(logits, 1, 0), 0)
+    scores = score(["a", "absent"], [result])
     assert scores["map"] == pytest.approx((51 + 50 * 2 / 3) / 101)  # Precision at COCO's 101 recalls.
     assert (scores["precision"], scores["recall"]) == (pytest.approx(2 / 3), 1)
     assert scores["classes"]["absent"]["map"] is None
@@ -71,23 +74,23 @@ def test_platt_scaling_keeps_the_order_with_little_evidence(logits, right):
 
 def test_the_size_follows_the_objects_and_the_length_follows_the_data():
     def choose(number, size, objects):
-        return choose_schedule(photos(number, size), objects, 14, 1, None)
+        return choose_plan(photos(number, size), objects, 14, 1, None)
 
     large, small, tiny = (choose(100, (2000, 1500), [share]).patches for share in (0.5, 0.05, 0.015))
     assert large < small < tiny
     assert 0.015 * tiny**0.5 > 1  # An object still spans a patch.
     assert choose(100, (120, 120), [0.015]).patches <= 120 * 120 / 16
     few, many, more = (choose(number, (640, 480), [0.1]) for number in (50, 5000, 50_000))
-    assert few.views > many.views == 1
-    few, many, more = (schedule.epochs * schedule.crops(16) for schedule in (few, many, more))
+    assert few.copies > many.copies == 1
+    few, many, more = (plan.epochs * plan.crops(16) for plan in (few, many, more))
     assert few < many < more <= 10 * many + 10
 
 
 def test_holding_out_keeps_copies_together_and_rare_classes_in():
-    examples = photos(50, (9, 9)) * 2
-    classes_in = [{0, 1} if example.name == "7" else {0} for example in examples]
+    groups = np.arange(100) % 50
+    classes_in = [{0, 1} if group == 7 else {0} for group in groups]
     for seed in range(20):
-        held = hold_out(examples, classes_in, False, seed)
+        held = hold_out(groups, classes_in, True, seed) == 0
         assert held.sum() == 10
         assert (held[:50] == held[50:]).all()
         assert not held[7]
@@ -113,13 +116,12 @@ def test_windows_are_stitched_in_place(tiny_vit):
     np.testing.assert_array_equal(encoder(pixels), one_by_one)
 
 
-def test_the_spool_reads_windows_and_leaves_the_rest(empty_cache):
-    array = np.arange(60, dtype=np.int16).reshape(4, 5, 3)
-    with DiskStore() as store:
-        store.add(np.zeros((2, 2), np.uint8))
-        window = np.full((3, 3, 3), -1, np.int16)
-        store.read(store.add(array), 2, 3, window)
-        assert not any(empty_cache.iterdir())
+def test_the_disk_store_reads_windows_and_leaves_the_rest(empty_cache):
+    array, store = np.arange(60, dtype=np.int16).reshape(4, 5, 3), DiskStore()
+    store.add(np.zeros((2, 2), np.uint8))
+    window = np.full((3, 3, 3), -1, np.int16)
+    store.add(array).read(2, 3, window)
+    assert not any(empty_cache.iterdir())
     np.testing.assert_array_equal(window[:2, :2], array[2:, 3:])
     assert (window[2] == -1).all()
     assert (window[:, 2] == -1).all()

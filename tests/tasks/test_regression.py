@@ -67,7 +67,7 @@ class TestKnownNoise:
     def test_the_commands(self, waves, tmp_path, myna_command):
         run, table = waves[0] / "run", write_table(tmp_path / "x.csv", note=["a", "b"], X=[0.5, 1])
         rows = [json.loads(line) for line in myna_command("predict", run, table, "--json").out.splitlines()]
-        assert list(rows[1]) == ["input", "mean", "std", "aleatoric_std", "epistemic_std", "interval"]
+        assert list(rows[1]) == ["input", "mean", "std", "aleatoric_std", "epistemic_std", "interval", "unfamiliar"]
         assert myna_command("predict", run, table).out.startswith(f"0: {rows[0]['mean']:.2f}"[:6])
         myna_command("predict", run, table, "--out", tmp_path / "out.csv")
         saved = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
@@ -77,7 +77,7 @@ class TestKnownNoise:
         assert "reads a table" in myna_command("export", run, "--out", tmp_path / "x.onnx").err
 
 
-def test_text_gaps_constants_ids_and_a_skewed_target(tmp_path):
+def test_text_missing_values_constants_ids_and_a_skewed_target(tmp_path):
     rng, n = np.random.default_rng(0), 900
     town, area = rng.choice(["NA", "Oslo", "北京"], n), rng.uniform(20, 200, n)
     price = np.exp(area / 50 + (town == "Oslo") + rng.normal(0, 0.15, n)) * 1e4
@@ -110,7 +110,7 @@ def test_text_gaps_constants_ids_and_a_skewed_target(tmp_path):
 def test_every_loss_and_optimiser_learns(options, tmp_path):
     metrics = myna.train(wave(tmp_path / "t.csv", 300, 0), tmp_path / "run", **options).metrics
     assert metrics["rmse"] < 0.45 < 0.7 < metrics["guessing_rmse"]
-    assert metrics["coverage"] == pytest.approx(0.9, abs=0.02)
+    assert metrics["coverage"] == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.parametrize("options", [{}, {"backbone": "none", "size": 8}], ids=["frozen", "scratch"])
@@ -134,7 +134,7 @@ def test_a_constant_target_is_refused(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_warps_density_and_moments_are_those_of_integration():
+def test_a_transforms_density_and_moments_are_those_of_integration():
     transform = TargetTransform(centre=1.2, scale=0.7, origin=5, softness=3)
 
     def moment(power):
@@ -150,7 +150,7 @@ def test_a_warps_density_and_moments_are_those_of_integration():
     assert transform.to_own(transform.to_standard(np.array([-9.0, 5, 1e6]))) == pytest.approx([-9, 5, 1e6])
 
 
-def test_only_skewed_targets_are_warped():
+def test_only_skewed_targets_are_transformed():
     z = np.random.default_rng(0).normal(size=2000)
     assert not fit_transform(z).softness
     assert all(

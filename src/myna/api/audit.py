@@ -110,19 +110,18 @@ def audit(
                 findings, score = replace(result.findings, dataset=setup.dataset), result.metrics
         findings = _with_the_rest(findings)
         findings.dataset.log_skipped()
-        for name, content in audit_files(findings, score, thumbnails).items() if folder else ():
-            with cast(OwnFolder, folder).writing(name) as file:
-                file.write_bytes(content)
+        if folder:
+            for name, content in audit_files(findings, score, thumbnails).items():
+                with folder.writing(name) as file:
+                    file.write_bytes(content)
     return _as_result(findings, cast(Metrics | None, score))
 
 
 def _audit_predictions(dataset: Dataset) -> Findings:
     targets = dataset.targets
     assert isinstance(targets, PredictedLabels)
-    log_p, labels = (
-        np.log(targets.probabilities.clip(min=_LEAST_PROBABILITY)),
-        targets.indices(targets.predicted_classes),
-    )
+    log_p = np.log(targets.probabilities.clip(min=_LEAST_PROBABILITY))
+    labels = targets.indices(targets.predicted_classes)
     issues = class_issues(targets.predicted_classes, labels, log_p, fit_noise(log_p, labels), log_p)
     return Findings.ranked(task_for(targets), dataset, [], [(np.arange(len(dataset)), issues)])
 

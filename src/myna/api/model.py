@@ -85,9 +85,8 @@ class Model:
             return []
         with reporting(self._quiet):
             dataset = self._read_inputs(inputs)
-            named = (
-                {str(Path(x) if is_path(x) else i) for i, x in enumerate(inputs)} if dataset.unit == "photo" else set()
-            )
+            photos = inputs if dataset.unit == "photo" else ()
+            named = {str(Path(photo) if is_path(photo) else place) for place, photo in enumerate(photos)}
             _require(dataset, named)
             write = None if out is None else prediction_writer(Path(out), model, dataset)
             # Features for boxes and masks are megabytes, and would push the training photos' out of the cache.

@@ -22,7 +22,7 @@ Data = Annotated[
 ]
 Task = Annotated[str | None, Option(metavar="NAME", help=f"One of {', '.join(TASKS)}, where the data leaves it open.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels or numbers.")]
-ParamGroup = Annotated[
+Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Examples that share a value, such as a patient, stay in one fold.")
 ]
 IgnoreIndex = Annotated[int | None, Option(metavar="N", help="A mask value that means unlabelled.")]

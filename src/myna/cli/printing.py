@@ -26,9 +26,9 @@ def describe_scores(scores: Any) -> Iterator[str]:
         yield f"The model is not measured: there are too few {unit}s to hold any out."
         return
     yield f"On {count(scores[plural(unit)], unit if split == 'all' else f'{split} {unit}')}:"
-    figures = list(task.figures(scores))
+    figures: list[tuple[str, str, str]] = list(task.figures(scores))
     if "unfamiliar" in scores:
-        figures.append(("Unfamiliar", percent(scores["unfamiliar"]), "are unlike the training data"))  # type: ignore[arg-type]
+        figures.append(("Unfamiliar", percent(scores["unfamiliar"]), "are unlike the training data"))
     width = max(len(value) for _, value, _ in figures)
     yield from (f"  {title:19}{value:{width}}  {meaning}" for title, value, meaning in figures)
     for grid in task.grids(scores):
@@ -91,11 +91,8 @@ def describe_audit(result: Any) -> Iterator[str]:
         yield f"  {item['surprise_bits']:5.1f} bits  {item['input']}: {change}{problem}"
     if len(flagged) > _SHOWN_ITEMS:
         yield f"  and {len(flagged) - _SHOWN_ITEMS:,} more"
-    for key, title in (
-        ("duplicates", "Duplicates"),
-        ("conflicts", "With different labels"),
-        ("leaks", "In several splits"),
-    ):
+    titles = {"duplicates": "Duplicates", "conflicts": "With different labels", "leaks": "In several splits"}
+    for key, title in titles.items():
         if groups := result[key]:
             yield f"{title}: {count(len(groups), 'group')}, such as {some(groups[0], 3)}."
     if (score := result["score"]) and (rest := score.get("without_seen")):

@@ -23,12 +23,10 @@ class Columns:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        joined = {
-            name: (type(first).concat if isinstance(first, Columns) else np.concatenate)(
-                [getattr(p, name) for p in parts]
-            )
-            for name, first in parts[0]._columns().items()
-        }
+        joined = {}
+        for name, first in parts[0]._columns().items():
+            join = type(first).concat if isinstance(first, Columns) else np.concatenate
+            joined[name] = join([getattr(part, name) for part in parts])
         return replace(parts[0], **joined)
 
 

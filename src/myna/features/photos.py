@@ -34,9 +34,8 @@ class PhotoFeaturizer(Featurizer):
 
     def remarks(self, device: str) -> Iterator[str]:
         if self.intensity_range:
-            yield "Photos of more than 8 bits are scaled so that {:g} is black and {:g} is white.".format(
-                *self.intensity_range
-            )
+            black, white = self.intensity_range
+            yield f"Photos of more than 8 bits are scaled so that {black:g} is black and {white:g} is white."
 
     def signatures(self, dataset: Dataset, use_cache: bool) -> tuple[Dataset, np.ndarray]:
         """This decodes every photo, so it also finds those that are damaged behind a good header."""

@@ -128,12 +128,8 @@ def infer_columns(table: Table, reserved: tuple[int, ...]) -> tuple[list[Column]
             left_out.append(f"{name} ({why})")
             continue
         columns.append(column)
-        if (
-            isinstance(column, NumberColumn)
-            and len(values) > 3
-            and values[0] in (0, 1)
-            and (np.diff(values) == 1).all()
-        ):
+        counts_up = len(values) > 3 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+        if counts_up and isinstance(column, NumberColumn):
             counters.append(column)
     if len(counters) < len(columns):
         left_out += [f"{column.name} (counts the rows)" for column in counters]

@@ -62,12 +62,7 @@ class TabularEncoder:
             if len(knots) > 2:
                 places += [k] * (len(knots) - 1)
                 ends.append(np.stack([knots[:-1], knots[1:]]))
-        categories = [
-            (i, code)
-            for i, column in enumerate(columns)
-            if isinstance(column, CategoryColumn)
-            for code in range(len(column.categories))
-        ]
+        sizes = [len(column.categories) if isinstance(column, CategoryColumn) else 0 for column in columns]
         centres, scales = np.array(spreads, float).reshape(-1, 2).T.copy()
         return cls(
             np.array(numbers, np.int64),
@@ -76,6 +71,6 @@ class TabularEncoder:
             np.array([k for k, i in enumerate(numbers) if len(known[i]) < len(cells)], np.int64),
             np.array(places, np.int64),
             np.concatenate(ends, 1),
-            np.array([i for i, _ in categories], np.int64),
-            np.array([code for _, code in categories], float),
+            np.repeat(np.arange(len(columns)), sizes),
+            np.concatenate([np.arange(size, dtype=float) for size in sizes]),
         )

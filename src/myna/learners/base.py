@@ -22,6 +22,7 @@ _BLOCK, _BLOCKS_AT_ONCE = 96, 32
 class Roles:
     """What each training example is for. The pipeline decides, and a learner obeys."""
 
+    groups: np.ndarray  # Examples that share one share their role.
     folds: np.ndarray  # In which it is held out, or NEVER_HELD_OUT. A learner that trains once holds out fold 0.
     selects: np.ndarray  # Whether it chooses among such a learner's checkpoints, and so may not score the model.
 

@@ -1,4 +1,4 @@
-"""The verdict: how good the model is, whether the score can be trusted, and what to do next."""
+"""The top of the page: how good the model is, whether the score can be trusted, and what to do next."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

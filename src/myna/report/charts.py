@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from myna.tasks.display import Plot
+from myna.tasks.display import Grid, Plot
 from myna.text import short
 
 _MOST_POINTS = 200
 _MOST_LINES = 5  # As many as the style sheet has colours.
+_HALF_PAGE = 60  # Letters.
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,18 @@ class Chart:
 
     def _place(self, points: np.ndarray) -> list[list[float]]:
         return np.c_[self._across(points[:, 0]), self._up(points[:, 1])].tolist()
+
+
+def is_crowded(grid: Grid) -> bool:
+    """Whether the names of a matrix's columns have to run upwards."""
+    longest = max(map(len, grid.header[1:]))
+    return longest > 3 and longest * len(grid.header) > _HALF_PAGE / 2
+
+
+def is_wide(grid: Grid) -> bool:
+    """Whether a table needs the whole width of the page."""
+    names, *cells = (max(map(len, column)) for column in zip(*grid.rows, strict=True))
+    return names + len(cells) * (max(cells) + 3) > _HALF_PAGE
 
 
 def _thin(points: np.ndarray) -> np.ndarray:

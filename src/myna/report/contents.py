@@ -36,9 +36,7 @@ def contents(subject: Subject) -> Contents:
     if (root := Path(dataset.source)).is_absolute() and root.name:  # A reader's note may name a file in full.
         remarks = [remark.replace(dataset.source, "DATA") for remark in remarks]
     return Contents(
-        short(
-            f"{count(len(dataset), subject.unit)} {short(targets.summary(), 80)} ({short(dataset.layout, 80)}).", 300
-        ),
+        f"{count(len(dataset), subject.unit)} {short(targets.summary(), 80)} ({short(dataset.layout, 80)}).",
         Bars(splits, len(splits), "Splits"),
         Bars(bars, len(counts), subject.task.distribution),
         [short(remark, 1500) for remark in remarks],

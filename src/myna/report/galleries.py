@@ -78,11 +78,8 @@ def _mistakes(subject: Subject) -> Gallery:
     issues, places = subject.issues, subject.scored
     title, text = "Worst mistakes", f"The {subject.split} {subject.unit}s whose labels surprise the model most."
     if subject.audit:
-        places, title, text = (
-            np.flatnonzero(~issues.flagged),
-            "Worth a look",
-            "The most surprising labels that are not flagged.",
-        )
+        places = np.flatnonzero(~issues.flagged)
+        title, text = "Worth a look", "The most surprising labels that are not flagged."
     places = places[((issues.label != issues.suggested) | issues.box.astype(bool))[places]]
     return Gallery("mistakes", title, text, _cards(subject, places[: GALLERY // (1 + subject.task.targets.dense)]))
 
@@ -95,20 +92,14 @@ def _suspects(subject: Subject) -> Gallery:
 
 
 def _duplicates(subject: Subject) -> Gallery:
-    answers, splits, found, groups = (
-        subject.dataset.targets.answers,
-        subject.dataset.splits,
-        subject.findings.copies,
-        [],
-    )
+    answers, splits, found = subject.dataset.targets.answers, subject.dataset.splits, subject.findings.copies
+    groups = []
     for rows, conflict, leak in found[: GALLERY // 2]:
         # One of each kind comes first, so that the few members shown make the mark plain.
         kinds = {(answers[row], splits[row]): row for row in reversed(rows.tolist())}
         chosen = list(dict.fromkeys([*islice(kinds.values(), _GROUP), *rows[:_GROUP].tolist()]))[:_GROUP]
-        cards, marks = (
-            [_card(subject, row, answers[row]) for row in chosen],
-            ["different labels"] * conflict + ["across splits"] * leak,
-        )
+        cards = [_card(subject, row, answers[row]) for row in sorted(chosen)]
+        marks = ["different labels"] * conflict + ["across splits"] * leak
         groups.append(CardGroup(cards, marks, len(rows) - len(cards)))
     text = f"{count(len(found), 'group')} of the same or nearly the same {subject.unit}."
     text += f" These are {len(groups)}, the most harmful first." * (len(found) > len(groups))
@@ -118,7 +109,7 @@ def _duplicates(subject: Subject) -> Gallery:
 def _typical(subject: Subject, shown: set[int]) -> Gallery:
     """Even steps through the ranking, for the tasks that draw."""
     places = np.flatnonzero(subject.issues.overlays.astype(bool) & ~np.isin(subject.findings.rows, list(shown)))
-    cards = _cards(subject, places[:: len(places) // GALLERY + 1])
+    cards = _cards(subject, places[np.linspace(0, len(places) - 1, min(len(places), GALLERY), dtype=int)])
     for card in cards:
         card.label = card.suggested = card.problem = ""
     return Gallery("overlays", "More photos", "From the worst to the best, with your labels beside the model's.", cards)

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from myna.findings import Findings
 from myna.report import advice
-from myna.report.charts import Chart
+from myna.report.charts import Chart, is_crowded, is_wide
 from myna.report.contents import contents
 from myna.report.galleries import galleries
 from myna.report.subject import Subject
@@ -33,26 +33,19 @@ def render(findings: Findings, metrics: Scores | None, thumbnails: bool = True, 
 
 
 def _learning(subject: Subject) -> Iterator[Section]:
-    plots = [
-        Plot(
-            c["x"],
-            c["y"],
-            c["title"],
-            c["lines"],
-            marks=c["kept"],
-            scales=("log" if c["log_x"] else "linear", "linear"),
-        )
-        for c in subject.training.get("curves", ())
-    ]
-    text = "Upright lines mark what was kept."
+    plots = []
+    for curve in subject.training.get("curves", ()):
+        scales = "log" if curve["log_x"] else "linear", "linear"
+        plots.append(Plot(curve["x"], curve["y"], curve["title"], curve["lines"], marks=curve["kept"], scales=scales))
+    text = "Dotted lines mark the epochs or the setting that Myna kept." * bool(plots)
     if trial := subject.training.get("finetune"):
         text += (
             f" On the photos that select, {trial['measure']} is {number(trial['frozen'], 3)} frozen and "
             f"{number(trial['finetuned'], 3)} fine-tuned, "
             f"so Myna kept the {'fine-tuned' if trial['kept'] else 'frozen'} model."
         )
-    if plots:
-        yield Section("learning", "Learning curves", text, plots)
+    if text:
+        yield Section("learning", "Learning curves", text.strip(), plots)
 
 
 @functools.cache
@@ -67,6 +60,7 @@ def _template() -> Template:
     )
     environment.filters |= {"short": short, "chart": Chart}
     environment.tests |= {"bars": lambda item: isinstance(item, Bars), "grid": lambda item: isinstance(item, Grid)}
+    environment.tests |= {"crowded": is_crowded, "wide": is_wide}
     return environment.get_template("page.html")
 
 

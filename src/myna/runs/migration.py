@@ -18,17 +18,12 @@ def migrate(manifest: Tree, arrays: dict[str, np.ndarray]) -> State | None:
     """What format 3 would have saved, or None if the run has changed since it was written."""
     old, whole = dict(manifest), State({}, arrays)
     fingerprints, backbone = old.pop("fingerprints", None), State(old.pop("backbone", {}), whole.part("backbone/"))
-    if fingerprints != {
-        "backbone": backbone.fingerprint,
-        "task": (task := State(old, whole.part("task/"))).fingerprint,
-    }:
+    task = State(old, whole.part("task/"))
+    if fingerprints != {"backbone": backbone.fingerprint, "task": task.fingerprint}:
         return None
     model = _MODELS[old["task"]](old, task, backbone)
-    label_format = {
-        "kind": "label-format",
-        "column": old["settings"]["target"],
-        "scheme": model["calibration"].get("scheme"),
-    }
+    column, scheme = old["settings"]["target"], model["calibration"].get("scheme")
+    label_format = {"kind": "label-format", "column": column, "scheme": scheme}
     model = {"kind": "model", "task_name": old["task"], "novelty": None, "label_format": label_format} | model
     tree, new_arrays = _take_arrays(model | {"seen": task.arrays["seen"]}, "")
     return State({"task": old["task"], "settings": old["settings"], "identity": None, "model": tree}, new_arrays)
@@ -49,11 +44,8 @@ def _take_arrays(tree: Tree, path: str) -> tuple[Tree, dict[str, np.ndarray]]:
 
 def _classifier(old: Tree, task: State, backbone: State) -> Tree:
     calibration = {"kind": "class-calibration", "classes": old["classes"], "counts": task.arrays["class_counts"]}
-    novelty = {
-        "kind": "novelty",
-        "references": task.arrays["references"],
-        "limit": old["calibration"]["distance_limit"],
-    }
+    limit = old["calibration"]["distance_limit"]
+    novelty = {"kind": "novelty", "references": task.arrays["references"], "limit": limit}
     calibration |= {name: old["calibration"][name] for name in ("temperature", "set_threshold")}
     return _per_example(old, task, backbone) | {"calibration": calibration, "novelty": novelty}
 
@@ -88,11 +80,8 @@ _MODELS = {"classify": _classifier, "regress": _regressor, "detect": _detector, 
 
 def _per_example(old: Tree, task: State, backbone: State) -> Tree:
     if "perceptrons" in old:
-        predictor = {
-            "kind": "mlp",
-            "weights": task.part("perceptrons/"),
-            "activation": old["perceptrons"]["activation"],
-        }
+        activation = old["perceptrons"]["activation"]
+        predictor = {"kind": "mlp", "weights": task.part("perceptrons/"), "activation": activation}
     else:
         predictor = {"kind": "linear", "weight": task.arrays["weight"], "bias": task.arrays["bias"]}
     if "columns" in old:

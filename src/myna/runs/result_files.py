@@ -24,10 +24,8 @@ def audit_files(findings: Findings, metrics: Scores | None, thumbnails: bool) ->
 
 def _lists(findings: Findings) -> dict[str, bytes]:
     dataset, groups = findings.dataset, [copies.rows for copies in findings.copies]
-    rows, numbers = (
-        np.concatenate([np.empty(0, int), *groups]),
-        np.repeat(range(1, len(groups) + 1), list(map(len, groups))),
-    )
+    rows = np.concatenate([np.empty(0, int), *groups])
+    numbers = np.repeat(range(1, len(groups) + 1), list(map(len, groups)))
     copies = {"group": numbers, "input": dataset.ids[rows], "split": dataset.splits[rows]}
     return {
         "suspects.csv": _suspects(findings),
@@ -44,11 +42,8 @@ def _remarks(remarks: Sequence[Remark]) -> bytes:
 def _suspects(findings: Findings) -> bytes:
     dataset, rows, issues = findings.dataset, findings.rows, findings.issues
     columns = {"input": dataset.ids[rows], "split": dataset.splits[rows], "label": issues.label}
-    columns |= {
-        "suggested": issues.suggested,
-        "surprise_bits": issues.surprise_bits.round(3),
-        "flagged": issues.flagged,
-    }
+    columns |= {"suggested": issues.suggested, "surprise_bits": issues.surprise_bits.round(3)}
+    columns["flagged"] = issues.flagged
     if findings.task.locates_issues:
         corners = np.array([box or [np.nan] * 4 for box in issues.box]).reshape(-1, 4).T
         columns |= {"problem": issues.problem, **dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True))}

@@ -90,6 +90,10 @@ def points(share: float) -> str:
     return f"{100 * share:.1f} points"
 
 
+def calibration_figure(scores: Scores, between: str) -> Figure:
+    return Figure("Calibration error", points(scores["calibration_error"]), f"between {between}")
+
+
 def weakest_first(scores: Scores, key: str, counted: str) -> list[ClassScore]:
     entries = (ClassScore(name, result[key], result[plural(counted)]) for name, result in scores["classes"].items())
     return sorted(entries, key=lambda entry: (entry.score is None, entry.score, -entry.size))
@@ -111,11 +115,10 @@ def class_grid(entries: list[ClassScore], measure: str, counted: str) -> Grid:
 def confusions(scores: Scores, counted: str, *matrix: Grid) -> Iterator[Section]:
     pairs, key = scores["confusions"], plural(counted)
     rows = [Bar(p["label"], p[key] / pairs[0][key], f"{p[key]:,}", other=p["predicted"]) for p in pairs[:MOST_ROWS]]
-    items: list[Grid | Bars] = [*matrix, Bars(rows, len(pairs))] if pairs else [*matrix]
-    if items:
-        yield Section(
-            "confusions", "Confusions", f"The true class, what the model took it for, and how many {key}.", items
-        )
+    bars = [Bars(rows, len(pairs), "Most often confused" * len(matrix))] * bool(pairs)
+    if matrix or bars:
+        text = f"The true class, what the model took it for, and how many {key}."
+        yield Section("confusions", "Confusions", text, [*matrix, *bars])
 
 
 def calibration_sections(
@@ -129,8 +132,8 @@ def calibration_sections(
     if len(curve := scores["deferral"]) > 1:
         share, after = min(curve[1:], key=lambda point: abs(point[0] - 0.1))
         text = (
-            f"Leave the least sure {percent(share)} of {plural(counted)} to a person, and for the rest "
-            f"{quality.title} goes from {quality.spell(curve[0][1])} to {quality.spell(after)}."
+            f"Leave the least sure {percent(share)} of {plural(counted)} to a person. "
+            f"{quality.title} of the rest then goes from {quality.spell(curve[0][1])} to {quality.spell(after)}."
         )
         scales = "percent", "percent" if quality.spell is percent else "linear"
         plot = Plot("Left to a person", f"{quality.title} of the rest", lines={"": curve}, scales=scales)

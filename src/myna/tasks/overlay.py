@@ -20,6 +20,7 @@ Drawn = tuple[Image.Image, dict[str, Colour]]  # With the colour of each class i
 
 _SIDES = (640, 4000)  # A smaller photo is enlarged, so that its labels can be read.
 _MOST_SCORES = 10
+_LEAST_LETTERS = 16  # Pixels high. The report shows its thumbnails at half their size or so.
 _one_writer = threading.Lock()  # FreeType's faces must not be used by two threads at once.
 
 
@@ -39,24 +40,20 @@ class BoxOverlay:
 
     def draw(self, photo: Image.Image, captions: bool) -> Drawn:
         photo, scale = photo.copy(), np.tile(np.divide(photo.size, self.size), 2)
-        pen, width = ImageDraw.Draw(photo), max(2, round(max(photo.size) / 500))
-        boxes = list(zip((self.xyxy * scale).tolist(), self.labels.tolist(), strict=True))
+        pen, width = ImageDraw.Draw(photo), max(3, round(max(photo.size) / 500))
+        boxes = list(zip((self.xyxy * scale).round().tolist(), self.labels.tolist(), strict=True))
         for corners, label in reversed(boxes):  # The surest end up on top.
+            # The dark edges keep a box visible on an object of its own colour.
+            pen.rectangle(np.add(corners, (-1, -1, 1, 1)).tolist(), outline="black", width=width + 2)
             pen.rectangle(corners, outline=class_colour(label), width=width)
         if self.problem:
             for margin, colour, thickness in ((8, "black", 4), (7, "white", 2)):
-                pen.rectangle(
-                    (self.problem * scale + np.repeat([-margin, margin], 2)).tolist(), None, colour, thickness
-                )
+                corners = (self.problem * scale + np.repeat([-margin, margin], 2)).tolist()
+                pen.rectangle(corners, outline=colour, width=thickness)
         scores = [] if self.scores is None else self.scores[: None if captions else _MOST_SCORES].tolist()
         for (corners, label), score in reversed(list(zip(boxes, scores, strict=False))):
-            _tag(
-                photo,
-                f"{self.classes[label]} " * captions + f"{score:.2f}",
-                corners[0],
-                corners[1],
-                class_colour(label),
-            )
+            caption = f"{self.classes[label]} " * captions + f"{score:.2f}"
+            _tag(photo, caption, corners[0], corners[1], class_colour(label))
         return photo, {self.classes[label]: class_colour(label) for _, label in boxes}
 
 
@@ -73,17 +70,15 @@ class MaskOverlay:
         colours = [class_colour(i) for i in range(len(names))]
         if len(np.unique(own, axis=0)) == len(names) and np.ptp(own, axis=1).any():  # The masks' own, unless all grey.
             colours = [(red, green, blue) for red, green, blue in own.tolist()]
-        mask = Image.frombytes("L", self._size, zlib.decompress(self._packed)).resize(
-            photo.size, Image.Resampling.NEAREST
-        )
+        mask = Image.frombytes("L", self._size, zlib.decompress(self._packed))
+        mask = mask.resize(photo.size, Image.Resampling.NEAREST)
         areas = mask.histogram()
         shown = sorted((i for i, name in enumerate(names) if areas[i] and name != BACKGROUND), key=lambda i: -areas[i])
         where = mask.point([255 * (i in shown) for i in range(256)])
         mask.putpalette([channel for colour in colours for channel in colour])
         # On grey, since the photo's own colours would falsify the key.
-        picture = Image.composite(
-            Image.blend(photo.convert("L").convert("RGB"), mask.convert("RGB"), 0.5), photo, where
-        )
+        tinted = Image.blend(photo.convert("L").convert("RGB"), mask.convert("RGB"), 0.5)
+        picture = Image.composite(tinted, photo, where)
         bottom = 0.0
         for i in shown if captions else ():
             if bottom < picture.height * 0.9:
@@ -111,7 +106,8 @@ def _font(height: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 def _tag(photo: Image.Image, text: str, x: float, y: float, colour: Colour, above: bool = True) -> float:
     """Write on a coloured strip that stays inside the photo, and return the strip's lower edge."""
-    pen, letters, text = ImageDraw.Draw(photo), max(12, round(max(photo.size) / 70)), short(printable(text), 44)
+    pen, text = ImageDraw.Draw(photo), short(printable(text), 44)
+    letters = max(_LEAST_LETTERS, round(max(photo.size) / 70))
     height, margin = round(1.3 * letters), letters // 4
     with _one_writer:
         font = _font(letters)

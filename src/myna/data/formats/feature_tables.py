@@ -60,12 +60,8 @@ def read_features(
 
 def unlabelled_rows(tables: list[Table], prefixes: Sequence[str], options: ReadOptions, *reserved: str) -> Dataset:
     first, group = tables[0], options.group
-    ids = np.concatenate(
-        [
-            objects(f"{prefix}{number}" for number in table.numbers.tolist()) if prefix else table.numbers
-            for table, prefix in zip(tables, prefixes, strict=True)
-        ]
-    )
+    named = zip(prefixes, (table.numbers for table in tables), strict=True)
+    ids = np.concatenate([objects(f"{prefix}{n}" for n in rows.tolist()) if prefix else rows for prefix, rows in named])
     rows = Rows.of(tables, tuple(first.place(name) for name in (*reserved, group, first.find("split")) if name))
     groups = np.concatenate([table.values(group) for table in tables]) if group else None
     return Dataset(first.source, "a table", ids, rows, all_training(len(ids)), groups=groups)

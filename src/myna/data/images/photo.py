@@ -94,8 +94,8 @@ def _digest(image: Image.Image, file: Any) -> bytes:
     if file:
         file.seek(0)
         return hashlib.file_digest(file, "sha256").digest()
-    look = image.mode, image.size, orientation(image), image.getpalette(), *map(image.info.get, _COLOUR_INFO)
-    return hashlib.sha256(ascii(look).encode() + image.tobytes()).digest()
+    header = image.mode, image.size, orientation(image), image.getpalette(), *map(image.info.get, _COLOUR_INFO)
+    return hashlib.sha256(ascii(header).encode() + image.tobytes()).digest()
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,9 +36,8 @@ class Readings(ABC):
         if len(rows):
             distinct, places = factorise(self.table.cells(self.place)[rows])
             found = list(map(read, distinct))
-            self.values[:, rows] = np.array([[f.get(way, np.nan) for f in found] for way in self.conventions])[
-                :, places
-            ]
+            values = np.array([[f.get(way, np.nan) for f in found] for way in self.conventions])
+            self.values[:, rows] = values[:, places]
             is_word = [not f and cell.casefold() not in _MISSING for cell, f in zip(distinct, found, strict=True)]
             self.words = rows[np.array(is_word)[places]]
 

@@ -26,7 +26,6 @@ def csv_bytes(columns: Mapping[str, np.ndarray]) -> bytes:
         texts = {value: None if value in (None, "") else as_text(str(value)) for value in set(values)}
         return pl.Series(as_text(name), list(map(texts.__getitem__, values)), pl.String)
 
-    pl.DataFrame([series(*column) for column in columns.items()]).write_csv(
-        file := io.BytesIO(), line_terminator="\r\n"
-    )
+    frame = pl.DataFrame([series(*column) for column in columns.items()])
+    frame.write_csv(file := io.BytesIO(), line_terminator="\r\n")
     return file.getvalue()

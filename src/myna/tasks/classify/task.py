@@ -1,6 +1,7 @@
 """Classification as the registry holds it. Predicting with a linear head imports no torch."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,11 +60,8 @@ class Classification(PerExampleTask[ClassCalibration]):
 
     def calibrate(self, objective: "ClassObjective", outputs: np.ndarray, rows: np.ndarray) -> ClassCalibration:
         classes, labels, weights = tuple(objective.classes), objective.labels[rows], objective.weights[rows] + 1e-12
-        logits, truths, temperature = (
-            pooled_logits(outputs, len(classes)),
-            np.arange(len(classes)) == labels[:, None],
-            1.0,
-        )
+        logits, temperature = pooled_logits(outputs, len(classes)), 1.0
+        truths = np.arange(len(classes)) == labels[:, None]
         if objective.noise.is_evident and len(rows):  # Calibrate for the true classes, not for the labels.
             noise = fit_noise(logits, labels)
             believed = noise.chances_wrong(logits, labels) < 0.5
@@ -90,10 +88,8 @@ class Classification(PerExampleTask[ClassCalibration]):
         return metrics.score(calibration, compared, unit)
 
     def label_issues(self, calibration: ClassCalibration, compared: Any, objective: "ClassObjective") -> LabelIssues:
-        log_p = compared.log_p
-        return class_issues(
-            calibration.classes, compared.labels, log_p, objective.noise, log_p * calibration.temperature
-        )
+        logits = compared.log_p * calibration.temperature
+        return class_issues(calibration.classes, compared.labels, compared.log_p, objective.noise, logits)
 
     def export(self, calibration: ClassCalibration, graph: "Graph", outputs: "Value", image: "Value") -> "Outputs":
         classes, temperature = len(calibration.classes), calibration.temperature
@@ -113,17 +109,13 @@ class Classification(PerExampleTask[ClassCalibration]):
         if scores["roc_auc"] is not None:
             yield Figure("ROC-AUC", f"{scores['roc_auc']:.3f}", f"{_curves_of(scores)}; guessing gives 0.5")
             yield Figure("Average precision", f"{scores['average_precision']:.3f}", _curves_of(scores))
-        yield Figure(
-            "Calibration error", display.points(scores["calibration_error"]), "between confidence and accuracy"
-        )
-        yield Figure(
-            "95% sets", percent(scores["coverage"]), f"hold the truth; {scores['set_size']:.2f} labels on average"
-        )
+        yield display.calibration_figure(scores, "confidence and accuracy")
+        size = f"{scores['set_size']:.2f} labels on average"
+        yield Figure("95% sets", percent(scores["coverage"]), f"hold the truth; {size}")
         if alert := scores.get("alert"):
             goal = f"of {some(alert['classes'])} are caught, for a goal of {100 * alert['goal']:g}%"
-            yield Metric("recall", "Alert recall", percent).figure(
-                alert, f"{goal}, from a chance of {alert['threshold']:.3g}"
-            )
+            goal += f", from a chance of {alert['threshold']:.3g}"
+            yield Metric("recall", "Alert recall", percent).figure(alert, goal)
             cost = f"of the other {plural(scores['unit'])} raise an alert: {alert['false_alarms']:,} in all"
             yield Metric("false_alarm_rate", "False alarms", percent).figure(alert, cost)
 
@@ -160,11 +152,9 @@ class Classification(PerExampleTask[ClassCalibration]):
         yield from display.confusions(scores, scores["unit"], *_matrix(scores, _WIDEST_IN_REPORT))
         if scores["roc_auc"] is not None:
             titles = f"ROC-AUC {scores['roc_auc']:.3f}", f"Average precision {scores['average_precision']:.3f}"
-            shares = "unit", "unit"
-            roc = Plot(
-                "False positive rate", "Recall", titles[0], {"": scores["roc_curve"]}, diagonal=True, scales=shares
-            )
-            precision = Plot("Recall", "Precision", titles[1], {"": scores["precision_recall_curve"]}, scales=shares)
+            plot = partial(Plot, scales=("unit", "unit"))
+            roc = plot("False positive rate", "Recall", titles[0], {"": scores["roc_curve"]}, diagonal=True)
+            precision = plot("Recall", "Precision", titles[1], {"": scores["precision_recall_curve"]})
             yield Section("curves", "ROC and precision-recall", f"Curves {_curves_of(scores)}.", [roc, precision])
         yield from display.calibration_sections(scores, "Confidence", "Accuracy", _ACCURACY, scores["unit"])
 
@@ -197,6 +187,5 @@ def _matrix(scores: Scores, widest: int) -> list[Grid]:
     if len(names) > widest:
         return []
     rows = [[name, *(f"{size:,}" for size in row)] for name, row in zip(names, counts, strict=True)]
-    return [
-        Grid(["True \\ predicted", *names], rows, len(rows), [[n / (sum(row) or 1) for n in row] for row in counts])
-    ]
+    shades = [[size / (sum(row) or 1) for size in row] for row in counts]
+    return [Grid(["True \\ predicted", *names], rows, len(rows), shades)]

@@ -99,9 +99,8 @@ class Detection(DenseTask[BoxCalibration]):
             shown = chances >= calibration.min_score
             return Comparison(photo.size, truth, xyxy, labels, logits, chances, shown, match(truth, xyxy, labels))
 
-        return _Compared(
-            calibration.classes, objects(map(compare, range(len(dataset)), dataset.photos, tensors(outputs)))
-        )
+        photos = map(compare, range(len(dataset)), dataset.photos, tensors(outputs))
+        return _Compared(calibration.classes, objects(photos))
 
     def score(self, calibration: BoxCalibration, compared: _Compared, unit: str) -> Scores:
         return {"min_score": calibration.min_score} | metrics.score(calibration.classes, list(compared.photos))
@@ -134,9 +133,8 @@ class Detection(DenseTask[BoxCalibration]):
     def describe(self, prediction: dict[str, Any]) -> Iterator[str]:
         yield count(len(prediction["boxes"]), "object")
         for box in prediction["boxes"]:
-            yield "  {} ({}) from {:.0f}, {:.0f} to {:.0f}, {:.0f}".format(
-                box["label"], percent(box["score"]), *box["xyxy"]
-            )
+            corners = "from {:.0f}, {:.0f} to {:.0f}, {:.0f}".format(*box["xyxy"])
+            yield f"  {box['label']} ({percent(box['score'])}) {corners}"
 
     def figures(self, scores: Scores) -> Iterator[Figure]:
         yield _MAP50.figure(scores, "are the objects found?")
@@ -144,9 +142,7 @@ class Detection(DenseTask[BoxCalibration]):
         boxes = f"the boxes with a score from {scores['min_score']:.2f}"
         if scores["precision"] is not None:
             yield _PRECISION.figure(scores, f"of {boxes} are right")
-            yield Figure(
-                "Calibration error", display.points(scores["calibration_error"]), "between score and precision"
-            )
+            yield display.calibration_figure(scores, "score and precision")
         if scores["recall"] is not None:
             yield Figure("Recall", percent(scores["recall"]), f"of the objects are found by {boxes}")
 

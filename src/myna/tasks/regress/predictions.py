@@ -34,14 +34,8 @@ class NumberCalibration:
         low, high = (self.transform.to_own(centre + sign * self.variance.radius * total**0.5) for sign in (-1, 1))
         if self.never_negative:
             mean, low, high = mean.clip(min=0), low.clip(min=0), high.clip(min=0) + (high <= 0) * variance**0.5
-        return [
-            mean,
-            variance**0.5,
-            (variance * aleatoric / total) ** 0.5,
-            (variance * epistemic / total) ** 0.5,
-            low,
-            high,
-        ]
+        stds = [(variance * part / total) ** 0.5 for part in (total, aleatoric, epistemic)]
+        return [mean, *stds, low, high]
 
     def compare(self, outputs: np.ndarray, values: np.ndarray) -> "NumberComparison":
         centre, aleatoric, epistemic = self.variance.moments(outputs)

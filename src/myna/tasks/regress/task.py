@@ -96,10 +96,8 @@ class Regression(PerExampleTask[NumberCalibration]):
         import torch
 
         gaussian = -torch.special.log_ndtr(torch.from_numpy(-compared.z)).numpy() - math.log(2)
-        nats, limit = (
-            compared.z * 2**0.5 if calibration.is_laplace else gaussian,
-            -math.log(2 * NormalDist().cdf(-_FLAGGED)),
-        )
+        nats = compared.z * 2**0.5 if calibration.is_laplace else gaussian
+        limit = -math.log(2 * NormalDist().cdf(-_FLAGGED))
         return LabelIssues.of(compared.target, compared.mean, np.abs(nats / math.log(2)), nats > limit)
 
     def export(self, calibration: NumberCalibration, graph: "Graph", outputs: "Value", image: "Value") -> "Outputs":
@@ -109,9 +107,8 @@ class Regression(PerExampleTask[NumberCalibration]):
     def describe(self, prediction: dict[str, Any]) -> Iterator[str]:
         # Enough digits for the ends of a narrow interval to differ.
         digits = 3 + min(max(int(math.log10(abs(prediction["mean"]) / (prediction["std"] or 1) + 1)), 0), 12)
-        yield "{} (90% interval {} to {})".format(
-            *(number(x, digits) for x in (prediction["mean"], *prediction["interval"]))
-        )
+        mean, low, high = (number(x, digits) for x in (prediction["mean"], *prediction["interval"]))
+        yield f"{mean} (90% interval {low} to {high})"
 
     def figures(self, scores: Scores) -> Iterator[Figure]:
         yield _RMSE.figure(scores, f"root mean square error; guessing the mean gives {number(scores['guessing_rmse'])}")

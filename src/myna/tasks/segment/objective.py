@@ -22,7 +22,7 @@ from myna.text import some
 from myna.threads import in_threads
 
 _CELLS_PER_PATCH = 8
-_ANCHORS = 6  # Per class and resized.
+_ANCHORS = 6  # Per class and photo.
 _LOSSES: dict[Any, Any] = {
     "dice-cross-entropy": losses.dice_cross_entropy,
     "cross-entropy": losses.cross_entropy,
@@ -40,11 +40,8 @@ class MaskObjective(ScoredObjective):
     def __init__(self, task: DenseTask[Any], dataset: Dataset, config: Config) -> None:
         super().__init__(task, dataset, config)
         assert isinstance(dataset.targets, Masks)
-        self.targets, self.classes, self.noisy = (
-            dataset.targets,
-            dataset.targets.classes,
-            config.loss == "heteroscedastic",
-        )
+        self.targets, self.classes = dataset.targets, dataset.targets.classes
+        self.noisy = config.loss == "heteroscedastic"
         self._rng = np.random.default_rng(config.seed)
         measures = list(in_threads(self._measure, range(len(dataset)), "Measuring masks"))
         self.classes_in = [set(np.flatnonzero(areas).tolist()) for areas, _ in measures]
@@ -90,12 +87,8 @@ class MaskObjective(ScoredObjective):
             crop.cut(crop.target, _CELLS_PER_PATCH, square)
         targets = torch.from_numpy(squares).to(outputs.device)
         if self.custom_loss:  # With the ignored value that torch's losses expect. They give NaN if nothing is left.
-            known = targets != IGNORED
-            value = (
-                self.custom_loss(outputs.float(), targets.long().where(known, -100))
-                if known.any()
-                else 0 * outputs.sum()
-            )
+            labels = targets.long().where(known := targets != IGNORED, -100)
+            value = self.custom_loss(outputs.float(), labels) if known.any() else 0 * outputs.sum()
         elif self.loss_name == "heteroscedastic":
             noise = torch.Generator(outputs.device).manual_seed(int(crops[0].rng.integers(2**62)))
             value = losses.heteroscedastic_cross_entropy(

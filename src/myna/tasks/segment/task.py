@@ -160,8 +160,8 @@ class Segmentation(DenseTask[MaskCalibration]):
         if (bits := scores["bits"]) is not None:
             yield _ACCURACY.figure(scores, "of pixels are right")
             yield Figure("Log loss", f"{bits * math.log(2):.3f}", f"{bits:.3f} bits of surprise for each pixel")
-        if (error := scores["calibration_error"]) is not None:
-            yield Figure("Calibration error", display.points(error), "between confidence and accuracy")
+        if scores["calibration_error"] is not None:
+            yield display.calibration_figure(scores, "confidence and accuracy")
 
     def grade(self, scores: Scores) -> str:
         return display.grade_of(scores["miou"], 0.75, 0.5)
