@@ -64,7 +64,7 @@ def test_copies_are_found(change, quality):
 def test_the_search_agrees_with_checking_every_pair():
     rng = np.random.default_rng(0)
     boxes = rng.integers(0, 4, (40, 4)) * [1, 1, -1, -1] + [0, 0, 200, 160]
-    images = [texture(rng.integers(12)).crop(tuple(box)) for box in boxes]
+    images = [texture(rng.integers(12)).crop(tuple(map(int, box))) for box in boxes]
     rows = signatures_of(ImageOps.mirror(image) if rng.random() < 0.3 else image for image in images)
     first, second = np.triu_indices(40, 1)
     joined = np.zeros((40, 40), bool)

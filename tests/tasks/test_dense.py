@@ -46,7 +46,7 @@ class TestDetector:
     def test_finds_the_shapes(self, detector):
         root, truth = detector
         model = myna.load(root / "run")
-        predictions = model.predict(truth)
+        predictions = model.predict(list(truth))
         assert np.mean([best_ious(p, boxes) for p, boxes in zip(predictions, truth.values(), strict=True)]) > 0.8
         assert sum(len(p["boxes"]) for p in predictions) <= 2 * len(truth) + 2
         assert model.metrics["map50"] > 0.9
@@ -75,7 +75,7 @@ class TestDetector:
 
     def test_out_holds_drawn_photos_and_a_coco_file(self, detector, tmp_path):
         root, truth = detector
-        predictions = myna.load(root / "run").predict(truth, tmp_path / "out")
+        predictions = myna.load(root / "run").predict(list(truth), tmp_path / "out")
         files = [json.loads(path.read_text()) for path in (tmp_path / "out").glob("[!.]*.json")]
         (coco,) = (content for content in files if "annotations" in content)
         assert len(coco["annotations"]) == sum(len(p["boxes"]) for p in predictions)
@@ -99,7 +99,7 @@ class TestSegmenter:
     def test_masks_have_the_training_values_and_give_the_reported_iou(self, segmenter, tmp_path):
         root, truth = segmenter
         model = myna.load(root / "run")
-        found = np.array([Image.open(p["mask"]) for p in model.predict(truth, tmp_path / "out")])
+        found = np.array([Image.open(p["mask"]) for p in model.predict(list(truth), tmp_path / "out")])
         true = np.array(list(truth.values()))
         ious = [((found == v) & (true == v)).sum() / ((found == v) | (true == v)).sum() for v in (0, 40, 200)]
         assert min(ious) > 0.85

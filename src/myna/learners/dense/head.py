@@ -37,7 +37,7 @@ class DenseHead(nn.Module):
 
     def __init__(self, features: int, outputs: int, fine: bool) -> None:
         super().__init__()
-        self.fine, self.cells_per_patch = fine, 8 if fine else 2
+        self.fine = fine
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("gain", torch.ones(features))
         self.project = nn.Linear(features, 2 * _PATCH_WIDTH)
