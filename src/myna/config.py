@@ -1,13 +1,13 @@
 """The options of a training run. Those that need no data are checked here, before any work is done."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
 from myna.errors import InputError
-from myna.messages import option
+from myna.messages import check_choice, option
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
@@ -119,8 +119,3 @@ class Config:
             raise InputError(f"{optimizer} finds the length of each step itself, so it has no {option('lr')}.")
         if self.has_custom_loss and self.class_weight is not None:
             raise InputError(f"{option('class_weight')} does not reach your own loss. Weigh the classes inside it.")
-
-
-def check_choice(name: str, value: str | None, choices: Collection[str]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{option(name)} is '{value}'. Choose from: {', '.join(choices)}.")

@@ -1,10 +1,12 @@
 """How the lower layers speak. They log, report progress and name options; the interface decides how that looks."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
+
+from myna.errors import InputError
 
 Advance = Callable[[int], None]
 Value = TypeVar("Value")
@@ -24,6 +26,11 @@ progress_bar: ContextVar[Callable[[str, int], AbstractContextManager[Advance]] |
 def option(name: str, value: object = None) -> str:
     """An argument as the caller spells it: `task="detect"` in Python, and `--task detect` in a terminal."""
     return spelling.get()(name, value)
+
+
+def check_choice(name: str, value: str | None, choices: Collection[str]) -> None:
+    if value is not None and value not in choices:
+        raise InputError(f"{option(name)} is '{value}'. Choose from: {', '.join(choices)}.")
 
 
 def progress(description: str | None, total: int) -> AbstractContextManager[Advance]:

@@ -21,7 +21,7 @@ from PIL import Image
 
 import myna
 from myna import InputError, results
-from myna.features.backbones import vit_graph
+from myna.features.backbones import vit_session
 from myna.tasks import TASKS
 
 QUICK = {"epochs": 5, "hidden": 8, "quiet": True}
@@ -237,8 +237,8 @@ def test_threads_get_the_answers_of_one_and_share_one_engine(task, data, train, 
         train(tmp_path / "shapes", size=48, epochs=2)
     options = {"min_score": 0} if task == "detect" else {}
     expected = [myna.load(tmp_path / "run").predict(x, **options) for x in inputs]
-    model, filters, built, build = myna.load(tmp_path / "run"), warnings.filters, [], vit_graph.VitGraph.__init__
-    monkeypatch.setattr(vit_graph.VitGraph, "__init__", lambda *a, **k: (built.append(1), build(*a, **k))[1])
+    model, filters, built, build = myna.load(tmp_path / "run"), warnings.filters, [], vit_session.VitSession.__init__
+    monkeypatch.setattr(vit_session.VitSession, "__init__", lambda *a, **k: (built.append(1), build(*a, **k))[1])
     monkeypatch.setattr(warnings, "catch_warnings", None)  # It swaps the whole process's filters.
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(lambda x: model.predict(x, **options), inputs * 3))

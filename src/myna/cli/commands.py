@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from myna import ranks
 from myna.cli import options as o
 from myna.cli.printing import describe_audit, describe_predictions, describe_scores, show
 from myna.errors import InputError
@@ -55,6 +54,7 @@ def train(
     """
     given = _given(locals())
     import myna
+    from myna import ranks
 
     metrics = myna.train(**given).metrics
     if not ranks.is_spare():

@@ -11,7 +11,7 @@ from myna.export.graph import Graph, Value, trace
 from myna.features.backbones.backbone import Backbone
 from myna.features.backbones.networks import normalise, to_network
 from myna.features.backbones.patch_encoder import PatchNetwork
-from myna.features.backbones.vit_graph import open_session
+from myna.features.backbones.vit_session import open_session
 from myna.messages import option
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer ends at 2 GiB.

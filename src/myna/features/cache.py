@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -77,6 +78,13 @@ def read(path: Path) -> State | None:
             os.utime(path)  # Eviction goes by this time.
         else:
             path.unlink()
+    return state
+
+
+def remembered(key: str, make: Callable[[], State]) -> State:
+    """The entry under a key, which is made and stored if there is none."""
+    if not (state := next(filter(None, map(read, find(key))), None)):
+        write(key, state := make())
     return state
 
 

@@ -114,7 +114,7 @@ def _fit(recipe: _Recipe, features: ImageFeatures, objective: ExampleObjective, 
         """Just as prediction will compute them."""
         if not len(rows):
             return np.empty((0, head.members, head.widths[-1]), np.float32)
-        encoder, own = Encoder(to_backbone(spec, network), device), ranks.share(rows.tolist())
+        encoder, own = Encoder(to_backbone(spec, network), device, use_cache=False), ranks.share(rows.tolist())
         parts = [
             encoder(np.stack([np.asarray(photos[row]) for row in own[k : k + 64]])) for k in range(0, len(own), 64)
         ]

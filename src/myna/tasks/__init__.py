@@ -7,7 +7,7 @@ import functools
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from myna.config import check_choice
+from myna.messages import check_choice
 
 if TYPE_CHECKING:
     from myna.data.targets import Targets

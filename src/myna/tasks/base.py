@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from myna.config import Config, check_choice
+from myna.config import Config
 from myna.data.columns import Columns, objects
 from myna.data.dataset import Dataset
 from myna.data.targets import Targets
 from myna.errors import InputError
 from myna.features.base import Features, Featurizer
 from myna.learners.base import Fit, Learner, Objective
-from myna.messages import option
+from myna.messages import check_choice, option
 from myna.tasks.display import ClassScore, Figure, Grid, Metric, Scores, Section
 
 if TYPE_CHECKING:

@@ -56,8 +56,8 @@ class Sgd:
 
     def step(self, evaluate: Evaluate, rate: float) -> Tensor:
         loss = evaluate()
-        torch.nn.utils.clip_grad_norm_(self.parameters, _LONGEST_GRADIENT, foreach=True)
         with torch.no_grad():
+            _clip([parameter.grad for parameter in self.parameters if parameter.grad is not None])
             for group, buffers in zip(self._groups, self._buffers, strict=True):
                 gradients = [parameter.grad for parameter in group.parameters if parameter.grad is not None]
                 self._update(group, gradients, buffers, self.lr * group.share * rate)
@@ -79,6 +79,12 @@ class Sgd:
     def restore(self, state: dict[str, Tensor]) -> None:
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
+
+
+def _clip(gradients: list[Tensor]) -> None:
+    """torch's `clip_grad_norm_` takes a tenth of a small network's step, and refuses `foreach` on a Mac's GPU."""
+    if (length := float(torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))))) > _LONGEST_GRADIENT:
+        torch._foreach_mul_(gradients, _LONGEST_GRADIENT / length)
 
 
 class AdamW(Sgd):

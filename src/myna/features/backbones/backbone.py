@@ -39,3 +39,8 @@ class Backbone:
     @property
     def fingerprint(self) -> str:
         return self.state.fingerprint
+
+
+def prefix_tokens(weights: dict[str, np.ndarray]) -> np.ndarray:
+    """A vision transformer's class token and registers."""
+    return np.concatenate([weights[name][0] for name in ("cls_token", "reg_token") if name in weights])

@@ -66,8 +66,8 @@ class Encoder:
     Rounding depends on the batch's size, so that is always the same: a photo's features do not depend on the others.
     """
 
-    def __init__(self, backbone: Backbone, device: str) -> None:
-        self.backbone, self.device = backbone, device
+    def __init__(self, backbone: Backbone, device: str, use_cache: bool = True) -> None:
+        self.backbone, self.device, self._use_cache = backbone, device, use_cache
         self.precision = choose_precision(backbone, device)
         self.batch_size = 1 if device == "cpu" and backbone.spec.architecture != SMALL_CNN else 16
         self._building = threading.Lock()
@@ -86,9 +86,9 @@ class Encoder:
     def _engine(self) -> Callable[[np.ndarray], np.ndarray]:
         spec = self.backbone.spec
         if self.precision == "int8" and spec.graph:
-            from myna.features.backbones.vit_graph import VitGraph
+            from myna.features.backbones.vit_session import VitSession
 
-            return VitGraph(self.backbone, spec.graph)
+            return VitSession(self.backbone, spec.graph, use_cache=self._use_cache)
 
         import torch
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from myna.features import cache
 from myna.features.backbones.backbone import Backbone, Spec
-from myna.state import key_of
+from myna.state import State, key_of
 
 _RECIPE = 1  # Raise this when preparing a backbone gives another result.
 
@@ -19,15 +19,14 @@ def pretrained_backbone(source: str, size: int | None, any_size: bool = False) -
     """By its timm name, or from a folder. With `any_size` it keeps its own size, and adapts to each photo's."""
     folder, name = Path(source) if Path(source).is_dir() else None, backbone_name(source)
     key = key_of(recipe=_RECIPE, name=name, size=size, any_size=any_size, files=folder and _file_hashes(folder))
-    for path in cache.find(key):
-        if state := cache.read(path):
-            return Backbone(Spec(**state.metadata), state.arrays)
 
-    from myna.features.backbones.pretrained import prepare
+    def prepared() -> State:
+        from myna.features.backbones.pretrained import prepare
 
-    backbone = prepare(name, folder, size, any_size)
-    cache.write(key, backbone.state)
-    return backbone
+        return prepare(name, folder, size, any_size).state
+
+    state = cache.remembered(key, prepared)
+    return Backbone(Spec(**state.metadata), state.arrays)
 
 
 def _file_hashes(folder: Path) -> dict[str, str]:

@@ -49,10 +49,10 @@ class PatchEncoder:
         """Gives a rows × columns × features array for each tap. A warm cache never needs it."""
         spec, patch = self.backbone.spec, self.patch
         if self.precision == "int8" and spec.graph:
-            from myna.features.backbones.vit_graph import VitGraph
+            from myna.features.backbones.vit_session import VitSession
 
             taps = _spread(spec.graph["depth"])
-            graph = VitGraph(self.backbone, spec.graph, taps=taps)
+            graph = VitSession(self.backbone, spec.graph, taps=taps)
 
             def run_graph(pixels: np.ndarray) -> list[np.ndarray]:
                 rows, columns = pixels.shape[0] // patch, pixels.shape[1] // patch

@@ -17,7 +17,7 @@ from PIL import Image
 from myna.errors import InputError
 from myna.features.backbones.backbone import Backbone, Spec
 from myna.features.backbones.networks import normalise, to_backbone, to_network
-from myna.features.backbones.vit_graph import VitGraph
+from myna.features.backbones.vit_session import VitSession
 from myna.messages import log, option
 
 _USUAL_SIZE = 224
@@ -121,7 +121,7 @@ def _features(network: Any, spec: Spec, probes: np.ndarray) -> np.ndarray:
 
 
 def _graph_shape(network: Any, backbone: Backbone, probes: np.ndarray, expected: np.ndarray) -> dict[str, Any] | None:
-    """The numbers that VitGraph needs, if it gives this network's features."""
+    """The numbers that VitSession needs, if it gives this network's features."""
     from timm.models.vision_transformer import VisionTransformer
 
     if type(network) is not VisionTransformer:
@@ -129,7 +129,7 @@ def _graph_shape(network: Any, backbone: Backbone, probes: np.ndarray, expected:
     vit: Any = network
     try:
         shape = {"depth": len(vit.blocks), "heads": vit.blocks[0].attn.num_heads, "epsilon": vit.norm.eps}
-        exact, rounded = (VitGraph(backbone, shape, quantise)(probes) for quantise in (False, True))
+        exact, rounded = (VitSession(backbone, shape, quantise)(probes) for quantise in (False, True))
         # In float32 any difference is one of structure. In int8 the question is whether rounding does harm.
         error = np.linalg.norm([exact - expected, rounded - expected], axis=2) / np.linalg.norm(expected, axis=1)
     except Exception:  # A variant with other parts fails wherever the first one differs. It runs in torch.

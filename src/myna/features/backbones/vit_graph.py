@@ -3,84 +3,32 @@
 Building takes a fraction of a second, where exporting from torch and quantising takes many, and it needs no torch.
 """
 
-import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from myna.features.backbones.backbone import Backbone
+from myna.features.backbones.backbone import Backbone, prefix_tokens
 
 
-class VitGraph:
-    """Photos in, class tokens out; or with `taps`, every token after each of those blocks.
-
-    Call it from one thread per core: that beats sharing each photo among the cores.
-    """
-
-    def __init__(
-        self, backbone: Backbone, shape: dict[str, Any], quantise: bool = True, taps: Sequence[int] = ()
-    ) -> None:
-        self._backbone, self._positions = backbone, functools.lru_cache(maxsize=16)(self._resample_positions)
-        self._session = open_session(_Builder(backbone, quantise, **shape).model(taps), careful=_int8_saturates())
-
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        # One photo at a time: activations are scaled by their range, which a batch would share.
-        return np.concatenate([self.tokens(photo) for photo in pixels])
-
-    def tokens(self, photo: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"photo": photo[None], "positions": self._positions(*photo.shape[:2])})[0]
-
-    def _resample_positions(self, height: int, width: int) -> np.ndarray:
-        weights, size = self._backbone.weights, self._backbone.spec.size
-        patch, positions = weights["patch_embed.proj.weight"].shape[-1], weights["pos_embed"][0]
-        side = size // patch
-        own, grid = positions[: -side * side], positions[-side * side :]
-        if (height, width) != (size, size):
-            import torch
-
-            square = torch.tensor(grid).T.reshape(1, -1, side, side)
-            shape = height // patch, width // patch
-            grid = (
-                torch.nn.functional.interpolate(square, shape, mode="bicubic", antialias=True)[0].flatten(1).T.numpy()
-            )
-        unplaced = np.zeros((len(_prefix(weights)) - len(own), grid.shape[1]), np.float32)  # Some models' prefix.
-        return np.concatenate([unplaced, own, grid])
+def build(backbone: Backbone, shape: dict[str, Any], quantise: bool, taps: Sequence[int]) -> bytes:
+    return _Builder(backbone, quantise, **shape).model(taps)
 
 
-def open_session(model: bytes, careful: bool) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.x64quantprecision", str(int(careful)))
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-@functools.cache
-def _int8_saturates() -> bool:
-    """Without VNNI, x86 sums pairs of int8 products in 16 bits. The safe kernel is half as fast, so try the other."""
-    ones = np.ones((64, 64), np.float32)
-    constants = [numpy_helper.from_array(np.full((64, 64), 127, np.int8), "w"), numpy_helper.from_array(ones[0], "s")]
+def saturation_probe() -> bytes:
+    """Multiplies 64 × 64 inputs by weights that are all 127."""
+    weights, scales = np.full((64, 64), 127, np.int8), np.ones(64, np.float32)
+    constants = [numpy_helper.from_array(weights, "w"), numpy_helper.from_array(scales, "s")]
     node = helper.make_node("DynamicQuantizeMatMul", ["x", "w", "s"], ["y"], domain="com.microsoft")
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [64, 64]) for name in "xy")
-    product = open_session(_serialise([node], [x], [y], constants), careful=False).run(None, {"x": ones})[0]
-    return not np.allclose(product, 64 * 127, rtol=1e-3)
+    return _serialise([node], [x], [y], constants)
 
 
 def _serialise(nodes: list[Any], inputs: list[Any], outputs: list[Any], constants: list[TensorProto]) -> bytes:
     opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph(nodes, "vit", inputs, outputs, constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
-
-
-def _prefix(weights: dict[str, np.ndarray]) -> np.ndarray:
-    return np.concatenate([weights[name][0] for name in ("cls_token", "reg_token") if name in weights])
 
 
 class _Builder:
@@ -136,7 +84,7 @@ class _Builder:
         kernel, bias = self.layer("patch_embed.proj")
         x = self.op("Conv", x, kernel, bias, strides=kernel.shape[2:])
         patches = self.op("Transpose", self.op("Reshape", x, [self.width, -1]), perm=[1, 0])
-        return self.op("Add", self.op("Concat", _prefix(self.weights), patches, axis=0), positions)
+        return self.op("Add", self.op("Concat", prefix_tokens(self.weights), patches, axis=0), positions)
 
     def block(self, x: str, name: str, last: bool, large: bool) -> str:
         askers = context = self.norm(x, f"{name}.norm1")
