@@ -23,6 +23,7 @@ _WHOLE_NUMBERS = {
     "seed": (0, 2**32 - 1),
     "ignore_index": (0, 65535),
 }
+_COLUMNS, _BY_CLASS = ("target", "group", "time"), ("class_weight", "recall")
 _WIDEST, _DEEPEST = 2048, 10
 
 
@@ -33,6 +34,7 @@ class Config:
     task: str | None = None
     target: str | None = None
     group: str | None = None
+    time: str | None = None
     ignore_index: int | None = None
     unlabelled: str | None = None
     class_weight: str | Mapping[Any, float] | None = None
@@ -56,6 +58,8 @@ class Config:
         given = {field.name: value for field in fields(cls) if (value := arguments.get(field.name)) is not None}
         given |= {name: int(given[name]) for name in _WHOLE_NUMBERS if isinstance(given.get(name), Integral)}
         given |= {name: bool(given[name]) for name in ("trust_labels", "finetune") if name in given}
+        given |= {name: str(given[name]) for name in _COLUMNS if isinstance(given.get(name), Integral)}
+        given |= {name: dict(given[name].items()) for name in _BY_CLASS if hasattr(given.get(name), "items")}
         return cls(**given | {"backbone": os.fspath(given.get("backbone", DEFAULT_BACKBONE))})
 
     @property
@@ -106,6 +110,9 @@ class Config:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and low <= value <= high):
                 raise InputError(f"{option(name)} is {value!r}. It must be a whole number from {low} to {high:,}.")
+        for name in _COLUMNS:
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"{option(name)} is {value!r}. It must be the name of one column.")
         if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr < 1e30):
             raise InputError(f"{option('lr')} is {self.lr!r}. It must be above 0, and is usually below 1.")
         if not self.backbone:

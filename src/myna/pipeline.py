@@ -8,28 +8,31 @@ Here each example gets its role, and no published score comes from an example th
 | Select | Where a learner trains once: half of its held-out examples. They choose the checkpoint, and never score |
 | Calibrate | The held-out examples |
 | Score | The test split. Also each fifth of the held-out examples, under a calibration on the other four |
+
+Where a table's later rows are harder than its held-out ones, a forecast of them takes the last two roles.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from myna import ranks
+from myna import fitting
 from myna.config import Config
 from myna.data.dataset import Dataset, log_repairs
 from myna.data.duplicates import Copies, list_copies, log_copies
 from myna.data.images.scan import scan
-from myna.data.splits import FOLDS, deal, linked_groups
+from myna.data.splits import FOLDS, deal, rows_by_value
 from myna.errors import InputError
 from myna.features.backbones.encoder import choose_device
 from myna.features.base import Features, Featurizer, VectorFeatures
 from myna.findings import Findings
-from myna.learners.base import Fit, Learner, Objective, Roles
-from myna.messages import log, option
-from myna.model import Answers, FittedModel, nearest
+from myna.fitting import Fitted
+from myna.messages import log
+from myna.model import Answers, FittedModel, Future, nearest
 from myna.tasks import get_task, task_for
-from myna.tasks.base import Task
+from myna.tasks.base import Predictions, Task
 from myna.tasks.display import Scores
 from myna.text import plural, some
 from myna.training.custom_loss import custom_loss
@@ -37,8 +40,6 @@ from myna.uncertainty.novelty import NoveltyDetector, choose_references, fit_dis
 
 if TYPE_CHECKING:
     from myna.training.checkpoints import Checkpoints
-
-_WIDEST_TABLE = 300  # Classes that each get a column in held_out.csv.
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,18 @@ def featurize(setup: Setup) -> tuple[Setup, Features, list[Copies]]:
 
 
 def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "Checkpoints | None" = None) -> Result:
+    from myna.training.trainer import Trainer  # It needs torch, for which bad input should not have to wait.
+
     task, dataset, unit = setup.task, setup.dataset, setup.dataset.unit
     places, test_places = np.flatnonzero(~dataset.is_scored), np.flatnonzero(dataset.is_scored)
-    training = dataset.learning()
-    fit, objective, roles = _fit(setup, features[places] if len(test_places) else features, checkpoints)
-    held = fit.held_out
+    training, own_features = dataset.learning(), features[places] if len(test_places) else features
+    trainer = Trainer(setup.config, setup.device, checkpoints)
+    fitted = fitting.fit(task, trainer, training, own_features, has_test_split=len(test_places) > 0)
+    fit, objective, groups, held = fitted.fit, fitted.objective, fitted.roles.groups, fitted.fit.held_out
+    info = objective.info() | {"grouped": dataset.groups is not None} | fit.info
+    if giveaways := own_features.giveaways(training.targets.answers, groups):
+        info["giveaways"] = giveaways
+        log(f"The target follows from {some(giveaways)} alone. Delete a column that is known only after the outcome.")
 
     def final_features(rows: np.ndarray) -> Features:
         if fit.featurizer is features.featurizer:
@@ -107,105 +115,86 @@ def train(setup: Setup, features: Features, copies: list[Copies], checkpoints: "
         return result
 
     # Calibrate.
-    novelty = distances = None
+    novelty = distances = future = None
     if isinstance(features, VectorFeatures):
         chosen = fit.trained_on[choose_references(objective.strata(len(training))[fit.trained_on], setup.config.seed)]
         references = cast(VectorFeatures, final_features(places[chosen])).embeddings().astype(np.float16)
-        distances = nearest(final_features(places[held]), references, (roles.groups[held], roles.groups[chosen]))
+        distances = nearest(final_features(places[held]), references, (groups[held], groups[chosen]))
         novelty = NoveltyDetector(references, fit_distance_limit(distances))
+    if (forecast := fitted.forecast) and (times := own_features.times()) is not None:
+        future = Future(float(np.nanmax(times)), task.calibrate(objective, forecast.outputs, forecast.rows))
     calibration, seen = task.calibrate(objective, fit.outputs, held), _seen(dataset, features)
-    model = FittedModel(task.name, fit.featurizer, fit.predictor, calibration, novelty, seen, dataset.label_format)
+    parts = fit.featurizer, fit.predictor, calibration, novelty, seen, dataset.label_format, future
+    model = FittedModel(task.name, *parts)
 
     # Score, and rank the labels.
-    held_out, table, issues = None, {"input": dataset.ids[:0]}, []
+    held_out, scored, table, issues = None, None, {"input": dataset.ids[:0]}, []
     scores: Scores = {"split": None, plural(unit): 0} | dict.fromkeys(metric.key for metric in task.metrics)
     if len(held):
-        answers, is_scored = _cross_fit(task, objective, fit, training, roles, distances), ~roles.selects[held]
-        table = model.table(training[held], answers) | {"scored": is_scored}
-        table |= answers.predictions.class_table() if len(model.classes) <= _WIDEST_TABLE else {}
+        answers, is_scored = _held_out_answers(task, fitted, training, own_features.reasons(), distances)
+        table = model.table(training[held], answers) | {"scored": is_scored} | answers.predictions.class_table()
         if is_scored.any():
-            scores = {"split": "held-out", **(held_out := model.score(answers[is_scored]))}
+            scores = {"split": "held-out", **(held_out := model.score(scored := answers[is_scored]))}
         compared = task.compare(calibration, fit.outputs, training[held])
         issues.append((places[held], task.label_issues(calibration, compared, objective)))
     test, known = model.scorable(dataset[test_places]) if len(test_places) else (dataset[test_places], test_places)
     if len(test):
-        answers = model.compare(test, final_features(test_places[known]))
-        scores = {"split": dataset.scored_split, **model.score(answers)}
-        issues.append((test_places[known], task.label_issues(calibration, answers.predictions, objective)))
+        scored = model.compare(test, final_features(test_places[known]))
+        scores = {"split": dataset.scored_split, **model.score(scored)}
+        issues.append((test_places[known], task.label_issues(calibration, scored.predictions, objective)))
 
     findings = Findings.ranked(task, replace(dataset, skipped=test.skipped), copies, issues)
     metrics = {"task": task.name, "unit": unit, **scores, "of_unknown_class": len(test_places) - len(test)}
-    metrics |= {"held_out": held_out, "training": objective.info() | {"grouped": dataset.groups is not None} | fit.info}
+    metrics |= {
+        "held_out": held_out,
+        "with_excluded": scored and _with_excluded(setup, model, scored),
+        "training": info,
+    }
     metrics |= {"skipped": len(test.skipped), "repaired": len(dataset.repairs)}
     return Result(model, metrics | {"flagged": int(findings.issues.flagged.sum())}, findings, table)
 
 
-def _fit(setup: Setup, features: Features, checkpoints: "Checkpoints | None") -> tuple[Fit, Objective, Roles]:
-    """`features` are those of the examples that may be learned from."""
-    from myna.training.trainer import Trainer  # It needs torch, for which bad input should not have to wait.
-
-    task, config, training = setup.task, setup.config, setup.dataset.learning()
-    trainer, groups = Trainer(config, setup.device, checkpoints), linked_groups(training)
-    objective, learner = task.objective(training, config), task.learner(trainer, training)
-    folds = objective.folds(groups, config.seed, setup.dataset.scored_split is not None)
-    roles, first = Roles(groups, folds, np.zeros(len(folds), bool)), folds == 0
-    if learner.selects or config.finetune:
-        roles.selects[first] = deal(groups[first], 2, objective.strata(len(folds))[first], config.seed) == 0
-
-    fits, again = 0, True
-    while again:  # Held-out outputs may show that the targets should be learned otherwise, as without wrong labels.
-        fit, fits = learner.fit(features, objective, roles), fits + 1
-        objective, again = objective.review(fit.outputs, fit.held_out, may_refit=fits <= learner.refits)
-    if config.finetune:
-        fit, objective = _finetune(task.finetuner(trainer, fit), fit, features, objective, roles)
-    if not len(fit.held_out):
-        more = f" with other values of {option('group')}" * (training.groups is not None)
-        log(f"No {training.unit} can be held out, so the model is not calibrated. Add {training.unit}s{more}.")
-    for remark in objective.remarks(folds, fit.held_out):
-        log(remark)
-    return fit, objective, roles
-
-
-def _finetune(
-    learner: Learner, frozen: Fit, features: Features, objective: Objective, roles: Roles
-) -> tuple[Fit, Objective]:
-    """The better of the frozen model and a fine-tuned one, by the examples that select."""
-    if not len(rows := np.flatnonzero(roles.selects)):
-        log("No photo can be held out to validate fine-tuning, so the run keeps the frozen model.")
-        return frozen, objective
-    tuned = learner.fit(features, objective, roles)
-    losses = (objective.validation_loss(fit.outputs[roles.selects[fit.held_out]], rows) for fit in (frozen, tuned))
-    before, after = ranks.by_first(lambda: list(losses))
-    kept = after < before - objective.least_gain(len(rows))
-    measure, before, after = objective.measure, objective.sign * before, objective.sign * after
-    log(
-        f"On the photos that select, {measure} is {before:.3f} frozen and {after:.3f} fine-tuned, "
-        f"so the run keeps the {'fine-tuned' if kept else 'frozen'} model."
-    )
-    info = frozen.info | {"whole_network": kept, "curves": frozen.info["curves"] + tuned.info["curves"]}
-    info["finetune"] = {"kept": kept, "measure": measure, "frozen": before, "finetuned": after}
-    if not kept:
-        return replace(frozen, info=info), objective
-    return replace(tuned, info=info), objective.review(tuned.outputs, tuned.held_out, may_refit=False)[0]
-
-
-def _cross_fit(
-    task: Task[Any], objective: Objective, fit: Fit, training: Dataset, roles: Roles, distances: np.ndarray | None
-) -> Answers:
-    """The held-out examples' answers, each part's under a calibration that has not seen that part."""
-    held, answers, order = fit.held_out, [], []
+def _held_out_answers(
+    task: Task[Any], fitted: Fitted, training: Dataset, reasons: np.ndarray, distances: np.ndarray | None
+) -> tuple[Answers, np.ndarray]:
+    """Each one's answer under a calibration that has not seen it, and a mask of those that give the score."""
+    fit, roles, objective, held = fitted.fit, fitted.roles, fitted.objective, fitted.fit.held_out
     if not np.ptp(parts := roles.folds[held]):
         parts = deal(roles.groups[held], FOLDS, objective.strata(len(training))[held], 0)
-    for part in np.unique(parts).tolist():
-        own, unfamiliar = parts == part, None
-        outputs = fit.outputs_chosen_without.get(part, fit.outputs)
-        calibration = task.calibrate(objective, outputs[~own], held[~own])
-        if distances is not None:
-            unfamiliar = NoveltyDetector(np.empty(0), fit_distance_limit(distances[~own])).flags(distances[own])
-        compared = task.compare(calibration, outputs[own], training[held[own]])
-        answers.append(Answers(compared, unfamiliar, np.zeros(own.sum(), bool)))
-        order.append(np.flatnonzero(own))
-    return Answers.concat(answers)[np.argsort(np.concatenate(order))]
+
+    def cross_fit(places: np.ndarray, outputs: np.ndarray, chosen_without: dict[int, np.ndarray]) -> Predictions:
+        rows, compared = held[places], []
+        for own in (order := rows_by_value(parts[places])):
+            others, usable = np.delete(np.arange(len(rows)), own), chosen_without.get(parts[places[own[0]]], outputs)
+            calibration = task.calibrate(objective, usable[others], rows[others])
+            compared.append(task.compare(calibration, usable[own], training[rows[own]]))
+        return type(compared[0]).concat(compared)[np.argsort(np.concatenate(order))]
+
+    predictions = cross_fit(np.arange(len(held)), fit.outputs, fit.outputs_chosen_without)
+    is_scored, unfamiliar = ~roles.selects[held], None
+    if fitted.forecast:
+        later = np.flatnonzero(is_scored := np.isin(held, fitted.forecast.rows))
+        both = [predictions[~is_scored], cross_fit(later, fitted.forecast.outputs, {})]
+        predictions = type(predictions).concat(both)[np.argsort(np.r_[np.flatnonzero(~is_scored), later])]
+    if distances is not None:
+        unfamiliar = reasons[held] != ""
+        for own in rows_by_value(parts):
+            limit = fit_distance_limit(np.delete(distances, own))
+            unfamiliar[own] |= NoveltyDetector(np.empty(0), limit).flags(distances[own])
+    return Answers(predictions, unfamiliar, reasons[held], np.zeros(len(held), bool)), is_scored
+
+
+def _with_excluded(setup: Setup, model: FittedModel, scored: Answers) -> Scores | None:
+    """The score as it would be if the user had excluded examples from learning only."""
+    dataset, split = setup.dataset, setup.dataset.scored_split
+    for excluded in dataset.excluded:
+        # Of a training split, as large a share as is scored of the rest.
+        excluded = excluded[excluded.splits == (split or "train")][:: 1 if split else round(len(dataset) / len(scored))]
+        with suppress(InputError):  # It may be excluded because Myna refuses to read it.
+            excluded, features = model.featurizer.transform(model.scorable(scan(excluded))[0], setup.device, False)
+            if len(excluded):
+                return model.score(Answers.concat([scored, model.compare(excluded, features)]))
+    return None
 
 
 def _seen(dataset: Dataset, features: Features) -> np.ndarray:

@@ -18,6 +18,7 @@ class Prediction(TypedDict, total=False):
     input: Required[str | int]  # A photo's path or its place in the list, or a row's number from 0.
     id: Any  # The value of the table's ID column, if it has one.
     unfamiliar: bool  # Unlike the training data. For classes and numbers.
+    unfamiliar_reason: str  # Where the cause is plain, as for a value beyond the training range.
     # Classes
     label: str
     probabilities: dict[str, float]
@@ -120,6 +121,7 @@ class Metrics(Scores, total=False):
     """The scores from training, and what it found."""
 
     held_out: Scores | None
+    with_excluded: Scores | None
     training: dict[str, Any]
     flagged: int
     repaired: int

@@ -180,7 +180,7 @@ def test_photos_with_amounts(write, photos, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "left"), [("", [0, 1, 2]), ("0,false\n", [1, 2]), ("0,false\n1,TRUE\n2,FALSE\n", [0, 2])]
+    ("rows", "left"), [("", [0, 1, 2]), ("0,false\n", [0, 1, 2]), ("0,false\n1,TRUE\n2,FALSE\n", [0, 2])]
 )
 def test_excluding_rows(write, rows, left):
     dataset = exclude(read(write(CLEAN)), write("input,flagged\n" + rows, "suspects.csv"))

@@ -142,7 +142,9 @@ def judged(task, root, targets, calibration, outputs, inputs=None):
     compared = task.compare(calibration, outputs, dataset)
     issues = task.label_issues(calibration, compared, SimpleNamespace(noise=Noise()))
     model = FittedModel(task.name, SimpleNamespace(unit=dataset.unit), None, calibration, None, None, None)
-    scores = model.score(Answers(compared, np.zeros(len(places), bool), places == 0)[dataset.is_scored])
+    scores = model.score(
+        Answers(compared, np.zeros(len(places), bool), objects([""] * len(places)), places == 0)[dataset.is_scored]
+    )
     metrics = {"task": task.name, "unit": dataset.unit, "split": "test", **scores, "of_unknown_class": 0}
     metrics["training"] = {"curves": _CURVES, "noise": 0.04, "left_out": 7, "grouped": False, "whole_network": False}
     return Findings.ranked(task, dataset, list_copies(dataset), [(places, issues)]), metrics

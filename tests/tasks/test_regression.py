@@ -192,6 +192,6 @@ def test_counts_keep_their_mean_and_new_categories_are_named(tmp_path, capsys):
     table = write_table(tmp_path / "t.csv", x=x, room=rng.choice(["a", "b"], 1500), y=(y := rng.poisson(np.exp(x - 1))))
     model = myna.train(table, tmp_path / "run", task="regress", epochs=20)
     assert column(model.predict(table), "mean").mean() == pytest.approx(y.mean(), rel=0.1)
-    low, high = model.predict(write_table(tmp_path / "new.csv", x=[-6], room=["castle"]))[0]["interval"]
+    low, high = model.predict(write_table(tmp_path / "new.csv", room=["castle"], x=[-2]))[0]["interval"]
     assert 0 <= low < high
-    assert "'room' in 1 row" in capsys.readouterr().err
+    assert "'room' has a category that was rare or absent in training (1 row)" in capsys.readouterr().err

@@ -5,7 +5,7 @@ from scipy.special import softmax
 from myna.uncertainty.calibration import deferral, reliability, without_noise
 from myna.uncertainty.conformal import COVERAGE, conformal_threshold, prediction_sets
 from myna.uncertainty.label_noise import fit_noise
-from myna.uncertainty.variance import fit_intervals
+from myna.uncertainty.variance import conformal_radius, fit_variances
 
 
 def outcomes(rng, count, classes, sharpness, rate):
@@ -57,7 +57,26 @@ def test_intervals_cover_on_average_with_heavy_tails_and_few_examples():
     rng, covered = np.random.default_rng(0), []
     for _ in range(150):
         outputs, targets = rng.normal(size=(229, 3, 2)), rng.standard_t(3, 229)
-        calibration = fit_intervals(outputs[:29], targets[:29], learned=True)
-        mean, aleatoric, epistemic = calibration.moments(outputs[29:])
-        covered.append(np.mean(np.abs(targets[29:] - mean) <= calibration.radius * np.sqrt(aleatoric + epistemic)))
+        mean, aleatoric, epistemic = fit_variances(outputs[:29], targets[:29], learned=True).moments(outputs)
+        errors = np.abs(targets - mean) / np.sqrt(aleatoric + epistemic)
+        covered.append(np.mean(errors[29:] <= conformal_radius(errors[:29])))
     assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+
+
+def test_hard_examples_of_a_few_classes_are_not_wrong_labels():
+    """A fifth of two kinds of defect cannot be seen, so they look just like class 0."""
+    rng = np.random.default_rng(0)
+    labels = rng.choice(6, 1000, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.1])
+    shown = np.where(np.isin(labels, [1, 2]) & (rng.random(1000) < 0.2), 0, labels)
+    logits = 6 * np.eye(6)[shown] + rng.normal(size=(1000, 6))
+    assert not fit_noise(logits, labels).is_evident
+    flipped = (shown + (rng.random(1000) < 0.06) * rng.integers(1, 6, 1000)) % 6
+    assert fit_noise(logits, flipped).is_evident
+
+
+def test_a_weak_models_labels_are_believed():
+    rng = np.random.default_rng(0)
+    logits = 2.5 * rng.normal(size=(5000, 6))
+    truth = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    noise = fit_noise(logits, (truth + (rng.random(5000) < 0.15) * rng.integers(1, 6, 5000)) % 6)
+    assert (noise.rate, noise.is_evident) == (pytest.approx(0.15, abs=0.05), False)

@@ -7,6 +7,8 @@ from typing import Any
 
 from myna.config import Config
 from myna.data.dataset import Dataset, ReadOptions
+from myna.errors import InputError
+from myna.messages import option
 from myna.tasks import get_task
 
 PathLike = str | os.PathLike[str]
@@ -27,6 +29,8 @@ def read(
     from myna.data.exclusion import exclude
     from myna.data.read import read_dataset
 
+    if not isinstance(excluded, str | os.PathLike | None):
+        raise InputError(f"{option('exclude')} must be the path of a CSV file with a column 'input'.")
     targets = get_task(config.task).targets if config.task else None
     options = ReadOptions(targets, config.target, config.group, config.ignore_index, config.unlabelled)
     dataset = read_dataset(data, options, labels, None if config.group else group)

@@ -43,6 +43,7 @@ def audit(
     task: str | None = None,
     target: str | None = None,
     group: str | Values | None = None,
+    time: str | None = None,
     ignore_index: int | None = None,
     unlabelled: str | None = None,
     exclude: PathLike | None = None,

@@ -1,5 +1,6 @@
 """A trained model as Python users hold it: the fitted model, with the reading and writing around it."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +21,7 @@ from myna.runs.folder import read_run, save_run
 from myna.runs.format import Run, from_saved, to_saved
 from myna.runs.output_files import replacing
 from myna.runs.predictions import prediction_writer
-from myna.text import some
+from myna.text import count, some
 
 _FEW_PHOTOS = 32  # Fewer are not worth a cache entry.
 
@@ -123,6 +124,7 @@ class Model:
         """
         from myna.data.read import read_dataset
 
+        target = None if target is None else str(target)
         model, options = self._model, replace(self._read_options(), target=target, unlabelled=unlabelled)
         with reporting(self._quiet):
             dataset = read_dataset(data, options, labels)
@@ -223,8 +225,8 @@ class Model:
         use_cache &= len(dataset) >= _FEW_PHOTOS
         read, features = self._model.featurizer.transform(dataset, self._device, use_cache)
         log_repairs(read.repairs[len(dataset.repairs) :])
-        for remark in features.remarks():
-            log(remark)
+        if reasons := Counter(filter(None, features.reasons())).most_common():
+            log(f"Unlike the training data: {some(f'{why} ({count(n, read.unit)})' for why, n in reasons)}.")
         return read, features
 
 

@@ -27,6 +27,7 @@ def train(
     task: str | None = None,
     target: str | None = None,
     group: str | Values | None = None,
+    time: str | None = None,
     ignore_index: int | None = None,
     unlabelled: str | None = None,
     exclude: PathLike | None = None,
@@ -69,18 +70,22 @@ def train(
         The column to predict. By default the one called label, target, class or y.
     group
         A column, or for data in memory a value for each example. Examples that share one stay in one fold.
+    time
+        A table's column of dates or numbers. The model is then scored and calibrated for later rows than it learns
+        from. By default Myna finds a date column, and does so if later rows prove harder.
     ignore_index
         A mask value that means unlabelled.
     unlabelled
         "background" or "skip": what photos without boxes or masks are, where there are many.
     exclude
-        A CSV file whose `input` column lists examples to leave out, such as an earlier run's suspects.csv.
+        A CSV file whose `input` column lists examples to leave out, or an earlier run's suspects.csv, whose
+        flagged training examples then go.
     class_weight
         "balanced", or a weight for each class that is not to have 1.
     recall
         As in "crack,dent=0.98" or {"crack": 0.98}. Predictions get an `alert` that catches that share of those classes.
     trust_labels
-        Learn every class label as it is, even where many look wrong.
+        Learn every photo's label as it is, even where many look wrong.
     backbone
         A timm model's name, a folder that holds one, or "none" for a small CNN from scratch.
     size

@@ -21,6 +21,7 @@ def train(
     task: o.Task = None,
     target: o.Target = None,
     group: o.Group = None,
+    time: o.Time = None,
     ignore_index: o.IgnoreIndex = None,
     unlabelled: o.Unlabelled = None,
     class_weight: o.ClassWeight = None,

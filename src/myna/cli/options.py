@@ -25,6 +25,9 @@ Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that ho
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Examples that share a value, such as a patient, stay in one fold.")
 ]
+Time = Annotated[
+    str | None, Option(metavar="COLUMN", help="Score and calibrate for later rows than the model learns from.")
+]
 IgnoreIndex = Annotated[int | None, Option(metavar="N", help="A mask value that means unlabelled.")]
 Unlabelled = Annotated[
     str | None, Option(metavar="background|skip", help="What photos with no label file are, where there are many.")
@@ -34,10 +37,10 @@ Recall = Annotated[
     str | None, Option(metavar="CLASS,...=0.98", help="Add an alert that catches this share of those classes.")
 ]
 TrustLabels = Annotated[
-    bool, Option("--trust-labels", help="Learn every class label as it is, even where many look wrong.")
+    bool, Option("--trust-labels", help="Learn every photo's label as it is, even where many look wrong.")
 ]
 Exclude = Annotated[
-    Path | None, Option(metavar="FILE.csv", help="Leave out what its input column lists, as in suspects.csv.")
+    Path | None, Option(metavar="FILE.csv", help="Leave out what it lists, or what a suspects.csv flags.")
 ]
 Backbone = Annotated[
     str | None, Option(metavar="NAME|FOLDER|none", help="A timm model, or none for a small CNN.  [default: DINOv2-S]")

@@ -41,6 +41,10 @@ def describe_scores(scores: Any) -> Iterator[str]:
         yield f"Also in the training data: {seen}. Without those: {_headline(scores['task'], rest)}."
     elif scores["seen_in_training"]:
         yield f"The model was trained on all of these {unit}s, so this score says nothing about new ones."
+    if whole := scores.get("with_excluded"):
+        yield f"With the {plural(unit)} that --exclude leaves out: {_headline(scores['task'], whole)}."
+    if names := scores.get("training", {}).get("giveaways"):
+        yield f"The score may be too good: the target follows from {some(names)} alone."
     if split == "held-out" and not scores["training"]["grouped"]:
         related = "video frames or bursts" if unit == "photo" else "several rows from one person or place"
         group = "" if task.targets.dense else ", or --group"
@@ -65,7 +69,8 @@ def describe_predictions(task: str, predictions: Iterable[Any]) -> Iterator[str]
     for prediction in predictions:
         first, *details = get_task(task).describe(prediction)
         name = f"{prediction['input']}" + ("" if prediction.get("id") is None else f" ({prediction['id']})")
-        yield f"{name}: {first}" + " (unfamiliar: unlike the training data)" * prediction.get("unfamiliar", False)
+        reason = prediction.get("unfamiliar_reason", "unlike the training data")
+        yield f"{name}: {first}" + f" (unfamiliar: {reason})" * prediction.get("unfamiliar", False)
         yield from details
 
 

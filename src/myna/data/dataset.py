@@ -79,6 +79,7 @@ class Dataset(Columns):
     label_format: LabelFormat = field(default_factory=LabelFormat)
     skipped: tuple[Remark, ...] = ()
     repairs: tuple[Remark, ...] = ()  # To examples that are still used.
+    excluded: tuple["Dataset", ...] = ()  # Those of the skipped examples that the user listed, for a second score.
     notes: tuple[str, ...] = ()  # What was decided, for the user.
 
     @property

@@ -1,5 +1,6 @@
 """Leaving out the photos or rows that the user lists in a table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,12 +39,16 @@ def exclude(dataset: Dataset, path: Path) -> Dataset:
     if unknown:
         log(f"{path} names {count(len(unknown), 'input')} not found in the data: {some(unknown, 3)}.")
     names = set(found.values()) - {None}
-    # A whole suspects.csv ranks every example, and nobody means to leave them all out.
-    if table.find("flagged") and 2 * len(names) > len(dataset):
-        names = {found.get(cell) for cell, flag in zip(cells, _flags(table), strict=True) if flag} - {None}
-        flagged = count(len(names), f"flagged {dataset.unit}")
-        log(f"{path} lists most of the data, so Myna leaves out only the {flagged}.")
-    return dataset.skip(np.array([name in names for name in ids], bool), f"left out by {option('exclude')}")
+    if ranked := table.find("flagged"):
+        names = {found.get(cell) for cell, flag in zip(cells, _flags(table), strict=True) if flag}
+    listed = np.array([name in names for name in ids], bool)
+    if ranked:  # A model flags the test examples that it gets wrong, so leaving those out would only raise its score.
+        staying, listed = (listed & dataset.is_scored).sum(), listed & ~dataset.is_scored
+        log(
+            f"Leaving out the {count(listed.sum(), f'flagged training {dataset.unit}')} of {path}."
+            + f" The {dataset.scored_split} split stays whole." * bool(staying)
+        )
+    return replace(dataset.skip(listed, f"left out by {option('exclude')}"), excluded=(dataset[listed],))
 
 
 def _flags(table: Table) -> list[bool]:

@@ -1,5 +1,6 @@
 """Telling what a Python caller passed: a table, or photos as paths, images, arrays or bytes."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,15 +37,22 @@ def as_table(data: Any) -> Any:
 
 
 def listed(data: Any) -> Any:
-    """A table as it is, and anything else as a list, even a single photo."""
-    is_one = isinstance(data, np.ndarray) and data.ndim == 3 and data.shape[2] in (3, 4)
-    if is_one or is_path(data) or isinstance(data, bytes | bytearray | memoryview | Image.Image):
+    """A table with its rows at hand, and anything else as a list, even a single photo."""
+    if isinstance(data, np.ndarray) and data.ndim == 3:  # Split up, it would pass for several grey photos.
         return [data]
+    if is_path(data) or isinstance(data, bytes | bytearray | memoryview | Image.Image | io.IOBase):
+        return [data]
+    for method in ("collect", "read_all"):  # Polars' lazy frames, and Arrow's readers.
+        data = getattr(data, method)() if hasattr(type(data), method) else data
+    if hasattr(data, "iloc") and data.ndim == 1 and all(isinstance(name, str) for name in data.index[:1]):
+        data = data if is_photo(Path(str(next(iter(data), "")))) else [data.to_dict()]  # One row of a pandas table.
     if as_table(data) is not None:
         return data
     if not isinstance(data, Iterable):
         raise InputError(f"Myna reads paths, photos and tables, and this is of type {type(data).__name__}.")
-    return list(data)
+    if (data := list(data)) and all(isinstance(row, list | tuple) and len(row) == len(data[0]) for row in data):
+        return np.array(data, object)
+    return data
 
 
 def photos_of(items: Sequence[Any], with_folders: bool) -> Dataset:
@@ -68,6 +76,10 @@ def photos_of(items: Sequence[Any], with_folders: bool) -> Dataset:
 def _checked(item: object, name: str) -> bytes | Image.Image | np.ndarray:
     if isinstance(item, bytes | bytearray | memoryview):
         return bytes(item)
+    if isinstance(item, io.BufferedIOBase):
+        return item.read()
+    if isinstance(item, np.ndarray) and item.shape[2:] == (1,):
+        item = item[..., 0]
     if isinstance(item, Image.Image):
         try:
             with _loading:

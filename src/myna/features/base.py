@@ -1,7 +1,7 @@
 """The contract of a featurizer, and of what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -47,9 +47,29 @@ class Features(Columns, ABC):
     @abstractmethod
     def mark_duplicates(self, dataset: Dataset) -> Dataset: ...
 
-    def remarks(self) -> Iterator[str]:
-        """What is amiss with these inputs, for someone who asks for predictions."""
-        yield from ()
+    def reasons(self) -> np.ndarray:
+        """For each input, what plainly makes it unlike the training inputs, or ""."""
+        return np.full(len(self), "", object)
+
+    def needs_draws(self) -> np.ndarray:
+        """Which inputs have values that a predictor cannot have learned."""
+        return np.zeros(len(self), bool)
+
+    def draws(self, predictor: Callable[[Self], np.ndarray]) -> np.ndarray:
+        """For those: plausible outputs, as rows × draws × members × outputs."""
+        raise NotImplementedError
+
+    def times(self) -> np.ndarray | None:
+        """When each example arose, if the inputs say so. NaN is unknown."""
+        return None
+
+    def refitted(self, rows: np.ndarray) -> Self:
+        """As they would be if training had only these rows."""
+        return self
+
+    def giveaways(self, answers: np.ndarray, groups: np.ndarray) -> list[str]:
+        """The names of the inputs' parts that give the answers away."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from myna import ranks
+from myna.data.columns import objects
 from myna.data.dataset import Dataset
 from myna.data.duplicates import mark_duplicate_photos
 from myna.data.images.decode import IntensityRange, UnreadableError
@@ -22,6 +23,7 @@ from myna.text import count
 from myna.threads import in_batches
 
 RECIPE = 2  # Raise this when decoding, an engine or a signature gives other numbers.
+_SLACK = 0.1  # Of the range of intensities.
 _ROWS_PER_ENTRY = 512  # An interrupted run loses at most this many.
 
 
@@ -49,8 +51,25 @@ class PhotoFeatures(Features):
     photos: Photos
     signatures: np.ndarray
 
+    def reasons(self) -> np.ndarray:
+        return objects(_clipping(photo.header.extremes, self.featurizer.intensity_range) for photo in self.photos)
+
     def mark_duplicates(self, dataset: Dataset) -> Dataset:
         return mark_duplicate_photos(dataset, self.photos, self.signatures)
+
+
+def _clipping(extremes: tuple[float, ...], intensity_range: IntensityRange) -> str:
+    """Why a photo of more than 8 bits is not seen as training's were, if so."""
+    if not extremes:
+        return ""
+    if not intensity_range:
+        return "it has more than 8 bits, and no training photo did"
+    (darkest, brightest), (black, white) = extremes, intensity_range
+    if brightest > white + _SLACK * (white - black):
+        return f"it is brighter than the training photos: values up to {brightest:g} are cut off at {white:g}"
+    if darkest < black - _SLACK * (white - black):
+        return f"it is darker than the training photos: values down to {darkest:g} are cut off at {black:g}"
+    return ""
 
 
 def map_photos(

@@ -1,6 +1,7 @@
 """A table's columns: their kinds and formats, which are inferred once, and how each kind turns cells into numbers."""
 
 import math
+import re
 import unicodedata
 import zlib
 from collections import Counter
@@ -19,6 +20,8 @@ from myna.text import count, some
 
 UNKNOWN = -1  # The code of a category that was rare or absent in training.
 _MOST_CATEGORIES = 200
+_SERIAL_WORDS = {"no", "nr", "number", "serial", "key", "code", "ref", "reference", "#"}
+_AMOUNT_WORDS = {"year", "month", "week", "day", "hour", "minute", "second", "time", "age"}  # They may well count up.
 _READ_AS_MISSING = ("na", "n/a", "none", "null", "nan")  # By pandas.
 
 
@@ -75,9 +78,13 @@ class CategoryColumn:
     def read(self, table: Table, place: int) -> Cells:
         distinct, places = factorise(table.cells(place))
         texts, index = [_plain(cell) or self.blank for cell in distinct], {c: i for i, c in enumerate(self.categories)}
+        if table.column(place).dtype.is_numeric():  # A data frame has made 7 of 007.
+            codes = [str(category) for category in self.categories if str(category).isdecimal()]
+            spellings = {code.lstrip("0") or "0": code for code in reversed(codes)}
+            texts = [text if self._key(text) in index else spellings.get(text, text) for text in texts]
         pairs = [(index.get(self._key(text), UNKNOWN), _crc(text)) if text else (math.nan,) * 2 for text in texts]
-        codes, identity = np.array(pairs, np.float64).reshape(-1, 2).T
-        return Cells(codes[places], identity[places], np.empty(0, int))
+        values, identity = np.array(pairs, np.float64).reshape(-1, 2).T
+        return Cells(values[places], identity[places], np.empty(0, int))
 
     def _key(self, text: str) -> str | int:
         return text
@@ -113,13 +120,17 @@ def _crc(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def infer_columns(table: Table, reserved: tuple[int, ...]) -> tuple[list[Column], list[str]]:
-    """Every column that can teach something, and notes on what was decided."""
-    columns, counters, left_out, notes = [], [], [], list[str]()
+def infer_columns(
+    table: Table, reserved: tuple[int, ...], time: str | None
+) -> tuple[list[Column], list[str], list[str]]:
+    """Every column that can teach something, the names of the IDs, and notes on what was decided."""
+    columns, serials, ids, left_out, notes = [], [], [], [], list[str]()
     for place, name in enumerate(table.names):
+        is_time = time is not None and place == table.place(time)
         if place in reserved:
             continue
-        if is_id(name) or is_nameless(name):
+        if (is_id(name) or is_nameless(name)) and not is_time:
+            ids += [name] * is_id(name)
             if name or (table.cells(place) != "").any():
                 left_out.append(f"{name} (an ID)" if name else f"column {place + 1} (no name)")
             continue
@@ -128,12 +139,11 @@ def infer_columns(table: Table, reserved: tuple[int, ...]) -> tuple[list[Column]
             left_out.append(f"{name} ({why})")
             continue
         columns.append(column)
-        counts_up = len(values) > 3 and values[0] in (0, 1) and (np.diff(values) == 1).all()
-        if counts_up and isinstance(column, NumberColumn):
-            counters.append(column)
-    if len(counters) < len(columns):
-        left_out += [f"{column.name} (counts the rows)" for column in counters]
-        columns = [column for column in columns if column not in counters]
+        if isinstance(column, NumberColumn) and not is_time and _is_serial(name, values):
+            serials.append(column)
+    if len(serials) < len(columns):
+        left_out += [f"{column.name} (a serial number)" for column in serials]
+        columns, ids = [column for column in columns if column not in serials], ids + [c.name for c in serials]
     if not columns:
         raise InputError(
             f"{table.source} has no column to learn from." + f" Left out: {some(left_out, 20)}." * bool(left_out)
@@ -143,7 +153,7 @@ def infer_columns(table: Table, reserved: tuple[int, ...]) -> tuple[list[Column]
     for kind in (CategoryColumn, DateColumn):
         if names := [column.name for column in columns if isinstance(column, kind)]:
             notes.append(f"Read as {kind.noun}: {some(names, 20)}.")
-    return columns, notes
+    return columns, ids, notes
 
 
 def _infer(table: Table, place: int, notes: list[str]) -> tuple[Column, np.ndarray]:
@@ -159,6 +169,20 @@ def _infer(table: Table, place: int, notes: list[str]) -> tuple[Column, np.ndarr
     elif len(numbers.words) and (dates := DateReadings(table, place)).fits:
         return DateColumn(name, first := dates.infer()), dates.under(first)
     return CategoryColumn(name), CategoryColumn(name).read(table, place).identity
+
+
+def _is_serial(name: str, values: np.ndarray) -> bool:
+    """Whole numbers that never repeat, although as many measurements in that range would be sure to."""
+    rows, known = len(values), values[~np.isnan(values)]
+    if len(known) < max(4, 0.95 * rows) or (known != known.round()).any():
+        return False
+    if values[0] in (0, 1) and (np.diff(values) == 1).all():
+        return True
+    repeats, words = len(known) - len(np.unique(known)), set(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", name))
+    words, expected = {word.lower() for word in words}, len(known) ** 2 / (2 * np.ptp(known) + 2)
+    if repeats > len(known) / 50 or words & _AMOUNT_WORDS:  # A few rows may be copies.
+        return False
+    return expected >= 10 + 10 * repeats or (rows >= 20 and bool(words & _SERIAL_WORDS) and "of" not in words)
 
 
 def _useless(column: Column, values: np.ndarray) -> str | None:

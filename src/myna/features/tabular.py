@@ -1,6 +1,7 @@
 """The featurizer for tables."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,13 +11,19 @@ from myna.config import Config
 from myna.data.columns import objects
 from myna.data.dataset import Dataset, Remark
 from myna.data.duplicates import mark_duplicate_rows
+from myna.data.leaks import giveaways
 from myna.data.tables.table import Table, is_id
 from myna.errors import InputError
 from myna.features.base import Featurizer, VectorFeatures, unit_length
-from myna.features.schema import UNKNOWN, CategoryColumn, Column, infer_columns
+from myna.features.schema import CategoryColumn, Column, DateColumn, infer_columns
+from myna.features.support import Support
 from myna.features.tabular_encoder import TabularEncoder
+from myna.messages import option
 from myna.state import saved_as
 from myna.text import count, some
+
+_BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)  # Such a date is not when the row arose.
+_PART = 50_000  # Rows.
 
 
 @saved_as("table")
@@ -27,19 +34,23 @@ class TableFeaturizer(Featurizer):
     encoder: TabularEncoder
     id_column: str | None = None
     notes: tuple[str, ...] = ()
+    support: Support | None = None  # Run format 2 did not save it.
+    time_column: str | None = None
+    non_ids: tuple[str, ...] = ()  # Columns such as the target, whatever they are called.
 
     @classmethod
     def fit(cls, dataset: Dataset, config: Config) -> Self:
         rows = dataset.rows
-        columns, notes = infer_columns(first := rows.files[0], rows.reserved)
+        columns, ids, notes = infer_columns(first := rows.files[0], rows.reserved, config.time)
         _check_columns(rows.files, columns)
         columns = [column.fitted(rows) if isinstance(column, CategoryColumn) else column for column in columns]
         encoder = TabularEncoder.fit(columns, cells := _read(dataset, columns)[0])
         if not encoder(cells[:1]).size:
             raise InputError(f"No value of a feature occurs twice in the training rows of {dataset.source}.")
-        ids = [p for p, name in enumerate(first.names) if is_id(name) and name != dataset.label_format.column]
-        best = max(ids, key=lambda place: first.column(place).n_unique(), default=None)
-        return cls(tuple(columns), encoder, None if best is None else first.names[best], tuple(notes))
+        id_column = max(ids, key=lambda name: first.column(first.names.index(name)).n_unique(), default=None)
+        time = _time_column(first, columns, cells, config.time)
+        support, non_ids = Support.fit(columns, cells, time), tuple(first.names[place] for place in rows.reserved)
+        return cls(tuple(columns), encoder, id_column, tuple(notes), support, time, non_ids)
 
     def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "TableFeatures"]:
         _check_columns([table for table, _ in dataset.rows.parts], self.columns)
@@ -56,7 +67,8 @@ class TableFeaturizer(Featurizer):
     def identifiers(self, dataset: Dataset) -> dict[str, np.ndarray]:
         names, values = [], list[Any]()
         for table, rows in dataset.rows.parts:
-            name = (self.id_column and table.find(self.id_column)) or next(filter(is_id, table.names), None)
+            others = (name for name in table.names if is_id(name) and name not in self.non_ids)
+            name = table.find(self.id_column) if self.id_column else next(others, None)
             names += [name] if name else []
             values += table.column(table.names.index(name))[rows].to_list() if name else [None] * len(rows)
         return {names[0]: objects(None if v == "" or v != v else v for v in values)} if names else {}
@@ -72,18 +84,59 @@ class TableFeatures(VectorFeatures):
         return self.featurizer.encoder(self.cells)
 
     def embeddings(self) -> np.ndarray:
-        """A constant beside a row's vector keeps how far out it lies."""
-        return unit_length(np.c_[self.vectors(), np.full(len(self), self.cells.shape[1] ** 0.5, np.float32)])
+        """A constant beside a row's vector keeps how far out it lies. Time is left out: new rows are always later."""
+        support = self.featurizer.support
+        vectors = self.featurizer.encoder(
+            np.where(support.is_time, support.stand_ins[0], self.cells) if support else self.cells
+        )
+        return unit_length(np.c_[vectors, np.full(len(self), self.cells.shape[1] ** 0.5, np.float32)])
 
     def mark_duplicates(self, dataset: Dataset) -> Dataset:
         return mark_duplicate_rows(dataset, self.hashes, self.cells)
 
-    def remarks(self) -> Iterator[str]:
-        columns = zip(self.featurizer.columns, (self.cells == UNKNOWN).sum(0).tolist(), strict=True)
-        if found := [
-            f"'{c.name}' in {count(rows, 'row')}" for c, rows in columns if rows and isinstance(c, CategoryColumn)
-        ]:
-            yield f"Values that were rare or absent in training count as missing: {some(found)}."
+    def needs_draws(self) -> np.ndarray:
+        if not (support := self.featurizer.support):
+            return super().needs_draws()
+        return ~np.concatenate([support.covers(part) for part in np.array_split(self.cells, len(self) // _PART + 1)])
+
+    def reasons(self) -> np.ndarray:
+        reasons = super().reasons()
+        if support := self.featurizer.support:
+            rows = self.needs_draws()
+            reasons[rows] = support.reasons(self.cells[rows], self.featurizer.column_names)
+        return reasons
+
+    def draws(self, predictor: Callable[[Self], np.ndarray]) -> np.ndarray:
+        assert self.featurizer.support
+        return self.featurizer.support.draws(
+            self.cells, lambda cells: predictor(replace(self, cells=cells, hashes=np.zeros(len(cells), np.uint64)))
+        )
+
+    def times(self) -> np.ndarray | None:
+        name = self.featurizer.time_column
+        return None if name is None else self.cells[:, self.featurizer.column_names.index(name)]
+
+    def refitted(self, rows: np.ndarray) -> Self:
+        encoder = TabularEncoder.fit(self.featurizer.columns, self.cells[rows])
+        return replace(self, featurizer=replace(self.featurizer, encoder=encoder))
+
+    def giveaways(self, answers: np.ndarray, groups: np.ndarray) -> list[str]:
+        return [self.featurizer.column_names[place] for place in giveaways(self.cells, answers, groups)]
+
+
+def _time_column(table: Table, columns: Sequence[Column], cells: np.ndarray, wanted: str | None) -> str | None:
+    """The one that the user names; or of the dates that nearly every row has, the latest."""
+    if wanted:
+        name = table.names[table.place(wanted)]
+        if not any(column.name == name and not isinstance(column, CategoryColumn) for column in columns):
+            raise InputError(f"{option('time')} must name a feature that holds dates or numbers, and '{name}' is none.")
+        return name
+    dates = {
+        column.name: np.nanmedian(values)
+        for column, values in zip(columns, cells.T, strict=True)
+        if isinstance(column, DateColumn) and np.isnan(values).mean() <= 0.1 and not _BIRTH.search(column.name)
+    }
+    return max(dates, key=dates.__getitem__, default=None)
 
 
 def _check_columns(tables: Sequence[Table], columns: Sequence[Column]) -> None:

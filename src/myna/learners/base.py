@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 
 from myna.config import Config
+from myna.data.columns import Columns
 from myna.data.splits import NEVER_HELD_OUT
 from myna.features.base import Featurizer, VectorFeatures
 from myna.uncertainty.conformal import FEWEST_EXAMPLES
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 _BLOCK, _BLOCKS_AT_ONCE = 96, 32
 
 
-@dataclass(frozen=True)
-class Roles:
+@dataclass(frozen=True, eq=False)
+class Roles(Columns):
     """What each training example is for. The pipeline decides, and a learner obeys."""
 
     groups: np.ndarray  # Examples that share one share their role.
@@ -68,6 +69,10 @@ class ExampleObjective(Objective):
     """For one answer per example. Outputs are rows × members × `len(initial_bias)`."""
 
     config: Config
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        """For some of the examples, with outputs that mean the same. Only a table with a time column needs it."""
+        raise NotImplementedError
 
     @property
     @abstractmethod

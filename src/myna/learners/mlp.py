@@ -27,6 +27,7 @@ _LR, _DECAY, _DROPOUT = 0.01, 0.1, 0.1
 _FEATURE_SPREAD, _FEATURE_DECAY, _FEATURE_DROPOUT = 0.2, 1.5, 0.4
 _STEPS, _FEATURE_STEPS = 2400, 800
 _VALIDATED_ROWS, _HELD_INPUTS, _MASKS, _AT_ONCE = 20_000, 50_000_000, 1021, 2048
+_VALIDATED_OUTPUTS = 1_000_000
 _SLACK = 0.02  # Bits.
 
 
@@ -84,7 +85,8 @@ class _EarlyStopping:
         self, network: MlpEnsemble, features: VectorFeatures, objective: ExampleObjective, roles: Roles
     ) -> None:
         self._network, self._features, self._objective, self._folds = network, features, objective, roles.folds
-        self._rows = np.sort(np.random.default_rng(0).permutation(roles.held_out)[:_VALIDATED_ROWS])
+        most = min(_VALIDATED_ROWS, max(_VALIDATED_OUTPUTS // network.widths[-1], 500))
+        self._rows = np.sort(np.random.default_rng(0).permutation(roles.held_out)[:most])
         self._best, self._last = network.only(slice(None)), network.only(slice(None))
         self._best_losses, self._validations = torch.full([FOLDS], math.inf).double(), torch.zeros((), dtype=torch.long)
         self.best_validations = torch.zeros(FOLDS, dtype=torch.long)

@@ -38,7 +38,10 @@ def headline(subject: Subject) -> Headline:
         reason = reason if subject.split else f"There are too few {subject.unit}s to hold any out."
         return Headline("Not measured", "warn", "The model is trained, but has no score", reason)
     claim = subject.task.claim.format(subject.metric.text(subject.scores))
-    return Headline(subject.grade, _TONES[subject.grade], claim, f"Measured on {subject.scored_examples}.")
+    detail = f"Measured on {subject.scored_examples}."
+    if names := subject.training.get("giveaways"):
+        detail += f" The target follows from {some(map(short, names), 3)} alone, so the score may be too good."
+    return Headline(subject.grade, "warn" if names else _TONES[subject.grade], claim, detail)
 
 
 def cautions(subject: Subject) -> Iterator[Point]:
@@ -68,6 +71,15 @@ def _about_the_score(subject: Subject) -> Iterator[Point]:
                 else f"{subject.metric.title} without them: {subject.metric.text(rest)}."
             ),
         )
+    if names := subject.training.get("giveaways"):
+        text = "If it is known only after the outcome, delete it and train again."
+        yield from (Point(f"The column {short(name)} gives the target away", text) for name in names[:3])
+    if whole := subject.scores.get("with_excluded"):
+        text = f"{subject.metric.title} with them: {subject.metric.text(whole)}."
+        yield Point(f"Some {unit}s were excluded from the score", f"Leaving out hard ones flatters a model. {text}")
+    if (time := subject.training.get("time")) and time["used"] and subject.split == "held-out":
+        text = f"It is for the latest {count(time['rows'], unit)} by {short(time['column'])}, learned from the others."
+        yield Point("The score is that of a forecast", text)
     if straddling := subject.dataset.groups_in_several_splits():
         yield Point(
             "Some groups are in more than one split", f"So the score may flatter: {some(map(short, straddling), 3)}."
@@ -102,7 +114,7 @@ def steps(subject: Subject) -> Iterator[Point]:
         yield Point(
             f"Check {count(len(subject.suspects), 'suspect label')}",
             "Go through suspects.csv and correct the wrong labels in your data. "
-            "Or cut that file down to the wrong ones, and train without them:",
+            "Or train without the flagged ones, which leaves a test split whole:",
             f"myna train DATA --out NEW_RUN --exclude {'AUDIT' if subject.audit else 'RUN'}/suspects.csv",
         )
     if subject.scores.get("seen_in_training") or (subject.audit and subject.findings.copies):

@@ -76,6 +76,8 @@ class Task(ABC, Generic[Calibration]):
     def configure(self, config: Config, dataset: Dataset) -> Config:
         """Refuse now whatever would stop training later, and fill in the defaults. `dataset` is the training part."""
         self.check_options(class_weight=config.class_weight, recall=config.recall)
+        if config.time and dataset.unit != "row":
+            raise InputError(f"{option('time')} is for tables. For photos, put the later ones in a test split.")
         loss = config.loss
         if not config.has_custom_loss:
             loss = config.loss_name.replace("_", "-").removesuffix("-nll") or self.losses[0]
@@ -113,7 +115,8 @@ class Task(ABC, Generic[Calibration]):
     def calibrate(self, objective: Any, outputs: np.ndarray, rows: np.ndarray) -> Calibration:
         """From the held-out outputs of some of the objective's rows. There may be none."""
 
-    # Predicting and scoring
+    # Predicting and scoring. For a table's rows that training does not cover, outputs have an axis of draws after the
+    # rows, and the answer is their mixture.
 
     @abstractmethod
     def predict(self, calibration: Calibration, outputs: Any, features: Features, draw: bool) -> Predictions: ...

@@ -8,6 +8,7 @@ import numpy as np
 Array = Any
 
 _COLDEST, _HOTTEST = 1e-4, 1e2
+_MOST_LOGITS, _FEWEST_ROWS = 4_000_000, 1000
 
 
 def log_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
@@ -19,12 +20,20 @@ def surprise_bits(log_p: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return -log_p[np.arange(len(labels)), labels] / math.log(2)
 
 
+def sample_rows(rows: int, width: int) -> np.ndarray | slice:
+    """Enough of them to fit a number or two, so that the time does not grow with rows × classes."""
+    most = max(_MOST_LOGITS // width, _FEWEST_ROWS)
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most]) if rows > most else slice(None)
+
+
 def fit_temperature(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The temperature at which held-out labels are least surprising.
 
     When every prediction is right that would be 0, and certainty. But n right answers only support a confidence of
     (n + 1) / (n + 2), by Laplace's rule of succession, so the mean confidence is held to that.
     """
+    rows = sample_rows(*logits.shape)
+    logits, labels, weights = logits[rows], labels[rows], weights[rows]
     gaps = logits - logits.max(1, keepdims=True)
     shares = weights / weights.sum()
     true_gap = shares @ gaps[np.arange(len(labels)), labels]

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from myna.uncertainty.calibration import fit_temperature, log_probabilities
+from myna.uncertainty.calibration import fit_temperature, log_probabilities, sample_rows
 
 _LEAST_RATE, _MOST_RATE = 0.03, 0.4  # Fewer wrong labels do no harm. With more, the model has found nothing.
 _LEAST_EVIDENCE = 4.0  # Nats.
+_WEAK = 0.15  # A model that errs more often than this makes mistakes of every kind, some just like wrong labels.
+_LOPSIDED = 0.25
 _UNLIKELIEST = 0.4
 _OVERRULING, _ODDS = 0.8, 100
-_MOST_LOGITS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,8 @@ class Noise:
 def fit_noise(logits: np.ndarray, labels: np.ndarray) -> Noise:
     if not len(labels):
         return Noise()
-    if logits.size > _MOST_LOGITS:
-        rows = np.random.default_rng(0).permutation(len(labels))[: max(_MOST_LOGITS // logits.shape[1], 2000)]
-        logits, labels = logits[rows], labels[rows]
+    rows = sample_rows(*logits.shape)
+    logits, labels = logits[rows], labels[rows]
     classes, plain = logits.shape[1], fit_temperature(logits, labels, np.ones(len(labels)))
     fits = []
     for temperature in plain * 0.86 ** np.arange(28):  # Wrong labels make the plain temperature too hot.
@@ -71,8 +71,22 @@ def fit_noise(logits: np.ndarray, labels: np.ndarray) -> Noise:
     has_learned = 2 * np.sum(logits.argmax(1) != labels) < len(labels) - np.bincount(labels).max()
     if not is_clear and fits[-1][0] <= best + _LEAST_EVIDENCE / 2 and has_learned:
         is_clear, (_, rate, temperature) = True, fits[-1]
+    if not _look_random(logits, labels, Noise(rate, temperature)):
+        return Noise(0.0, plain)
     are_many = _LEAST_RATE <= rate < _MOST_RATE and _rate_among_unlikeliest(logits, labels) >= _LEAST_RATE
-    return Noise(rate, temperature, bool(is_clear and are_many))
+    is_weak = 1 - np.exp(log_probabilities(logits, temperature).max(1)).mean() > _WEAK
+    return Noise(rate, temperature, bool(is_clear and are_many and not is_weak))
+
+
+def _look_random(logits: np.ndarray, labels: np.ndarray, noise: Noise) -> bool:
+    """Random labels name every other class alike. Hard examples, such as faint defects, come from a few classes."""
+    classes = logits.shape[1]
+    found = np.bincount(labels[noise.chances_wrong(logits, labels) > 0.5], minlength=classes)
+    others = 1 - np.bincount(logits.argmax(1), minlength=classes) / len(labels)
+    expected = found.sum() * others / others.sum()
+    chi_square = (np.square(found - expected) / (expected + 1)).sum()
+    is_significant = chi_square > classes - 1 + 3 * (2 * (classes - 1)) ** 0.5
+    return not (is_significant and np.abs(found - expected).sum() / 2 > _LOPSIDED * found.sum())
 
 
 def _given(logits: np.ndarray, labels: np.ndarray, temperature: float) -> np.ndarray:

@@ -23,7 +23,6 @@ from myna.uncertainty.conformal import FEWEST_EXAMPLES
 from myna.uncertainty.label_noise import Noise, fit_noise
 
 _DRAWS = 16
-_MOST_SLIPS = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +32,18 @@ class ClassObjective(ExampleObjective):
     unit: str
     config: Config
     custom_loss: CustomLoss | None = None
+    copies: float = 1.0  # The size of a typical example's group of near duplicates.
     noise: Noise = field(default_factory=Noise)
     left_out: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # Rows whose labels are probably wrong.
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        return dict(zip(self.classes, np.bincount(self.labels).tolist(), strict=True))
+        return dict(zip(self.classes, np.bincount(self.labels, minlength=len(self.classes)).tolist(), strict=True))
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        weights = class_weights(self.config.class_weight, self.counts) or None  # Some class may have no rows left.
+        config = replace(self.config, class_weight=weights)
+        return replace(self, labels=self.labels[rows], config=config, left_out=self.left_out[:0])
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -92,8 +97,7 @@ class ClassObjective(ExampleObjective):
         def inspect() -> tuple[Noise, np.ndarray]:
             noise = fit_noise(logits, labels)
             # A table's outcome is often a matter of chance, which nothing can tell from wrong labels.
-            may_be_chance = self.unit == "row" and (len(self.classes) == 2 or noise.rate > _MOST_SLIPS)
-            is_evident = noise.is_evident and not may_be_chance and not self.config.trust_labels
+            is_evident = noise.is_evident and self.unit != "row" and not self.config.trust_labels
             wrong = rows[noise.worst_labels(logits, labels)] if is_evident and may_refit else rows[:0]
             return replace(noise, is_evident=is_evident or self.noise.is_evident), wrong
 

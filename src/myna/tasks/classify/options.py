@@ -14,7 +14,7 @@ Choice = str | Mapping[Any, float] | None
 
 def class_weights(choice: Choice, counts: Mapping[str, int]) -> dict[str, float]:
     """A weight for each class that has one other than 1."""
-    if choice == "balanced":
+    if isinstance(choice, str) and choice == "balanced":
         return {name: sum(counts.values()) / (len(counts) * size) for name, size in counts.items()}
     pairs = [item.rpartition("=")[::2] for item in choice.split(",")] if isinstance(choice, str) else _items(choice)
     if pairs is None or not all(name != "" and 1e-6 <= _number(weight) <= 1e6 for name, weight in pairs):

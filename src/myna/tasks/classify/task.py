@@ -1,6 +1,7 @@
 """Classification as the registry holds it. Predicting with a linear head imports no torch."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from myna.config import Config
 from myna.data.columns import objects
 from myna.data.dataset import Dataset
+from myna.data.splits import linked_groups
 from myna.data.targets import Labels
 from myna.errors import InputError
 from myna.features.base import Features
@@ -21,7 +23,7 @@ from myna.tasks.display import ClassScore, Figure, Grid, Metric, Plot, Scores, S
 from myna.tasks.per_example import PerExampleTask
 from myna.text import count, percent, plural, some
 from myna.uncertainty.calibration import fit_temperature, log_probabilities, pooled_logits, surprise_bits
-from myna.uncertainty.conformal import COVERAGE, conformal_threshold
+from myna.uncertainty.conformal import COVERAGE, conformal_threshold, set_thresholds
 from myna.uncertainty.label_noise import Noise, fit_noise
 
 if TYPE_CHECKING:
@@ -55,8 +57,9 @@ class Classification(PerExampleTask[ClassCalibration]):
         from myna.tasks.classify.objective import ClassObjective
         from myna.training.custom_loss import custom_loss
 
-        classes = dataset.targets.classes
-        return ClassObjective(classes, _indices(dataset, classes), dataset.unit, config, custom_loss(config))
+        classes, groups = dataset.targets.classes, linked_groups(replace(dataset, groups=None))
+        copies = float(np.median(np.bincount(groups)[groups]))
+        return ClassObjective(classes, _indices(dataset, classes), dataset.unit, config, custom_loss(config), copies)
 
     def calibrate(self, objective: "ClassObjective", outputs: np.ndarray, rows: np.ndarray) -> ClassCalibration:
         classes, labels, weights = tuple(objective.classes), objective.labels[rows], objective.weights[rows] + 1e-12
@@ -75,8 +78,8 @@ class Classification(PerExampleTask[ClassCalibration]):
             chances, cases = chance_of(goal[0], classes, p), chance_of(goal[0], classes, truths)
             lowest = min(chances[cases > 0.5].tolist(), default=0.0)
             alert = Alert(*goal, conformal_threshold(chances, cases, goal[1]) or lowest)
-        set_threshold = conformal_threshold(p, truths, COVERAGE) or 0.0
-        return ClassCalibration(classes, np.bincount(objective.labels), temperature, set_threshold, alert)
+        thresholds = set_thresholds(p, truths, objective.copies)
+        return ClassCalibration(classes, np.bincount(objective.labels), temperature, thresholds, alert)
 
     def predict(self, calibration: ClassCalibration, outputs: Any, features: Features, draw: bool) -> ClassPredictions:
         return calibration.apply(outputs)

@@ -15,6 +15,7 @@ from myna.config import Config
 from myna.data.splits import FOLDS, assign_folds
 from myna.data.targets import Numbers
 from myna.learners.base import ExampleObjective
+from myna.tasks.regress.point_mass import PointMass, common_value
 from myna.tasks.regress.transform import TargetTransform, clip_bounds
 from myna.text import count, plural
 from myna.training.custom_loss import CustomLoss
@@ -41,6 +42,17 @@ class NumberObjective(ExampleObjective):
         return self.standard.clip(*clip_bounds(self.standard)) if self.clipped else self.standard
 
     @cached_property
+    def point_mass(self) -> PointMass | None:
+        values = self.numbers.values
+        if (value := common_value(values)) is None or self.config.loss not in ("gaussian", "mse"):
+            return None  # The other losses are not after the mean.
+        side = int(value == values.min()) - int(value == values.max())
+        return PointMass(value, float(self.transform.to_standard(np.array(value))), side)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, numbers=self.numbers[rows])
+
+    @cached_property
     def weights(self) -> np.ndarray:
         return np.ones(len(self.numbers), np.float32)
 
@@ -65,7 +77,8 @@ class NumberObjective(ExampleObjective):
             counted = torch.ones_like(target, dtype=torch.bool) if weights is None else weights > 0
             value = self.custom_loss(mean[counted], target[counted])
         elif name == "gaussian":
-            beta = 0.0 if self.config.optimizer == "lbfgs" else _BETA  # A line search needs the loss's own gradient.
+            # A line search needs the loss's own gradient. With a beta of 1, no rare large target counts for less.
+            beta = 0.0 if self.config.optimizer == "lbfgs" else 1.0 if self.point_mass else _BETA
             value = losses.gaussian_nll(mean, target, log_variance.clamp(-14, 8), beta=beta, sample_weight=weights)
         elif name == "laplace":
             value = losses.laplace_nll(mean, target, log_variance.clamp(-14, 8) / 2, sample_weight=weights)
@@ -74,7 +87,8 @@ class NumberObjective(ExampleObjective):
         return {name: value}
 
     def surprise(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return surprise_nats(outputs, self.targets[rows], self.learns_variance) / math.log(2)
+        learned = self.learns_variance and not self.point_mass
+        return surprise_nats(outputs, self.targets[rows], learned, robust=not self.point_mass) / math.log(2)
 
     def review(self, outputs: np.ndarray, rows: np.ndarray, may_refit: bool) -> tuple[Self, bool]:
         """Wild targets are learned as they are if held-out outputs show that the inputs foretell them."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from myna.tasks.regress.predictions import NumberCalibration, NumberComparison, 
 from myna.tasks.regress.transform import fit_transform
 from myna.text import count, number, percent
 from myna.uncertainty.calibration import deferral
-from myna.uncertainty.variance import COVERAGE, fit_intervals
+from myna.uncertainty.variance import COVERAGE, VarianceCalibration, conformal_radius, fit_variances
 
 if TYPE_CHECKING:
     from myna.export.graph import Graph, Outputs, Value
@@ -56,11 +57,19 @@ class Regression(PerExampleTask[NumberCalibration]):
         return NumberObjective(numbers, fit_transform(numbers.values), dataset.unit, config, custom_loss(config))
 
     def calibrate(self, objective: "NumberObjective", outputs: np.ndarray, rows: np.ndarray) -> NumberCalibration:
-        values, transform = objective.numbers.values, objective.transform
-        variance = fit_intervals(outputs.astype(float), objective.standard[rows], objective.learns_variance)
+        values, transform, mass = objective.numbers.values, objective.transform, objective.point_mass
         never_negative = bool(values.min() >= 0 and (transform.softness or np.sum(values == 0) > 1))
-        is_laplace = objective.config.loss == "laplace"
-        return NumberCalibration(transform, variance, is_laplace, float(values.mean()), never_negative)
+        is_laplace, outputs = objective.config.loss == "laplace", outputs.astype(float)
+        variance = VarianceCalibration(outputs.shape[1])
+        calibration = NumberCalibration(transform, variance, is_laplace, float(values.mean()), never_negative, mass)
+        if not len(rows):
+            return calibration
+        targets = (objective.targets if mass else objective.standard)[rows]
+        variance = fit_variances(outputs, targets, objective.learns_variance, robust=not mass)
+        mass = mass and mass.fitted(variance.moments(outputs)[0], targets)
+        calibration = replace(calibration, variance=variance, point_mass=mass)
+        radius = conformal_radius(calibration.conformity(outputs, values[rows]))
+        return replace(calibration, variance=replace(variance, radius=radius))
 
     def predict(
         self, calibration: NumberCalibration, outputs: Any, features: Features, draw: bool
@@ -97,8 +106,13 @@ class Regression(PerExampleTask[NumberCalibration]):
 
         gaussian = -torch.special.log_ndtr(torch.from_numpy(-compared.z)).numpy() - math.log(2)
         nats = compared.z * 2**0.5 if calibration.is_laplace else gaussian
-        limit = -math.log(2 * NormalDist().cdf(-_FLAGGED))
-        return LabelIssues.of(compared.target, compared.mean, np.abs(nats / math.log(2)), nats > limit)
+        flagged = nats > -math.log(2 * NormalDist().cdf(-_FLAGGED))
+        if (mass := calibration.point_mass) and (rest := compared.target != mass.value).any():
+            # Any of these may be far from a mean that is mostly the point mass. So each is compared with the others:
+            # the step from their median to their 90th percentile, taken again, gives 4 for a Gaussian.
+            median, high = np.quantile(compared.z[rest], [0.5, 0.9])
+            flagged &= ~rest | (compared.z * median > high**2)
+        return LabelIssues.of(compared.target, compared.mean, np.abs(nats / math.log(2)), flagged)
 
     def export(self, calibration: NumberCalibration, graph: "Graph", outputs: "Value", image: "Value") -> "Outputs":
         mean, std = graph.call(lambda x: [column[0].float() for column in calibration.moments(x.double())[:2]], outputs)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from myna.state import saved_as
+from myna.tasks.regress.point_mass import common_value
 from myna.uncertainty.calibration import Array
 
-_SKEWED, _MOST_TIES = 1.0, 0.1
+_SKEWED = 1.0
 _WORTH_IT = 0.15  # Nats per example.
 
 
@@ -51,10 +52,18 @@ def _sinh(x: Array) -> Array:
 
 
 def clip_bounds(values: np.ndarray) -> tuple[float, float]:
-    """Beyond these, a value is as far from nearly all the others as those are wide."""
-    ordered, spared = np.sort(values), max(len(values) // 100, 1)
-    low, high = ordered[[spared, -1 - spared]].tolist() if len(values) >= 20 else (0, 0)
-    return (2 * low - high, 2 * high - low) if high > low else (-math.inf, math.inf)
+    """Beyond these, a value is as far from nearly all the others as those are wide.
+
+    Beside a point mass, only the other values count, and their tail is expected to be long.
+    """
+    common = common_value(values)
+    ordered, reach = np.sort(values[values != common]), 1 if common is None else 10
+    spared = max(len(ordered) // 100, 1)
+    low, high = ordered[[spared, -1 - spared]].tolist() if len(ordered) >= 20 else (0, 0)
+    if high <= low:
+        return -math.inf, math.inf
+    low, high = (low, high) if common is None else (min(low, common), max(high, common))
+    return low - reach * (high - low), high + reach * (high - low)
 
 
 def fit_transform(values: np.ndarray) -> TargetTransform:
@@ -65,8 +74,7 @@ def fit_transform(values: np.ndarray) -> TargetTransform:
     low, high = clip_bounds(values)
     values = values[(low <= values) & (values <= high)]
     plain = TargetTransform(float(values.mean()), float(values.std()))
-    is_tied = any(np.sum(values == end) > max(_MOST_TIES * len(values), 1) for end in (values.min(), values.max()))
-    if is_tied or abs(np.mean(plain.to_standard(values) ** 3)) < _SKEWED:
+    if common_value(values) is not None or abs(np.mean(plain.to_standard(values) ** 3)) < _SKEWED:
         return plain
     shapes = [(0.0, float(values.min()) / 1000)] if values.min() > 0 else []  # A plain logarithm.
     for origin in np.quantile(values, [0, 0.5, 1]).tolist():
