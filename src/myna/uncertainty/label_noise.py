@@ -74,7 +74,9 @@ def fit_noise(logits: np.ndarray, labels: np.ndarray) -> Noise:
     if not _look_random(logits, labels, Noise(rate, temperature)):
         return Noise(0.0, plain)
     are_many = _LEAST_RATE <= rate < _MOST_RATE and _rate_among_unlikeliest(logits, labels) >= _LEAST_RATE
-    is_weak = 1 - np.exp(log_probabilities(logits, temperature).max(1)).mean() > _WEAK
+    # Among many classes, even a weak model rules out most, and labels that name those are plainly wrong.
+    ranked = np.sort(np.exp(log_probabilities(logits, temperature))).mean(0)
+    is_weak = 1 - ranked[-1] > _WEAK and ranked[: classes // 2].sum() > rate / 20
     return Noise(rate, temperature, bool(is_clear and are_many and not is_weak))
 
 
