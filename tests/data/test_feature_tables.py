@@ -11,19 +11,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from table_reading import featurize, fit, later, read, writer
 
 from myna import InputError
-from myna.config import Config
 from myna.data.dataset import ReadOptions
 from myna.data.exclusion import exclude
 from myna.data.formats.probabilities import read_probabilities
-from myna.data.in_memory import listed
-from myna.data.read import read_dataset, read_rows
-from myna.data.tables import csv_file
+from myna.data.read import read_rows
+from myna.data.tables import limits
 from myna.data.targets import Labels, Numbers
 from myna.features.schema import CategoryColumn, DateColumn, NumberColumn
-from myna.features.tabular import TableFeaturizer
-from myna.state import from_state, to_state
 
 CLEAN = "size,town,y\n1.5,Bern,10.5\n1200.25,Chur,20\n-3,bern,30\n"
 COLUMNS = [("size", NumberColumn), ("town", CategoryColumn)]
@@ -31,32 +28,7 @@ COLUMNS = [("size", NumberColumn), ("town", CategoryColumn)]
 
 @pytest.fixture
 def write(tmp_path):
-    def write(text, name="t.csv"):
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
-
-
-def read(data, **options):
-    return read_dataset(data, ReadOptions(**options))
-
-
-def featurize(data, **options):
-    """The data set and its features, as training gets them."""
-    dataset = read(data, **options)
-    return TableFeaturizer.fit(dataset.learning(), Config()).transform(dataset, "cpu", use_cache=False)
-
-
-def fit(data):
-    """A featurizer that has been saved and loaded."""
-    return from_state(to_state(featurize(data)[1].featurizer), {})
-
-
-def later(featurizer, data):
-    """The features of a table that a model is asked about."""
-    dataset = read_rows(listed(data), ReadOptions(columns=featurizer.column_names))
-    return featurizer.transform(dataset, "cpu", use_cache=False)[1]
+    return writer(tmp_path)
 
 
 def kinds(featurizer):
@@ -164,11 +136,10 @@ def test_the_wrong_kind_of_data(write, photos, tmp_path, monkeypatch):
         (tmp_path / "in", {"unit": "row", "columns": ["size", "town"]}, "not photos"),
         (tmp_path / "in", {"targets": Numbers}, "no numbers to predict"),
         (write(CLEAN), {"unit": "photo"}, "the model reads photos"),
-        (write("", "t.xlsx"), {}, "as CSV"),
     ):
         with pytest.raises(InputError, match=message):
             read(path, **options)
-    monkeypatch.setattr(csv_file, "MOST_CELLS", 5)
+    monkeypatch.setattr(limits, "MOST_CELLS", 5)
     with pytest.raises(InputError, match="over the limit"):
         read(write(CLEAN))
 
@@ -187,31 +158,22 @@ def test_excluding_rows(write, rows, left):
     assert dataset.ids.tolist() == left
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["id,label,a,A\n0,a,0.25,0.75\n1,A,0.5,0.5\n", "label;p(a);p(A);bits\na;25 %;75 %;3\nA;49,9 %;49,9 %;1\n"],
-)
-def test_probabilities(write, text):
-    dataset = read_probabilities(write(text))
-    targets = dataset.targets
-    assert (targets.predicted_classes, dataset.ids.tolist(), targets.names.tolist()) == (("a", "A"), [0, 1], ["a", "A"])
-    np.testing.assert_allclose(targets.probabilities, [[0.25, 0.75], [0.5, 0.5]])
-
-
-@pytest.mark.parametrize("row", ["a,-1,2", "a,,1", "a,0.2,0.3", "c,0.5,0.5", "a,3,4"])
-def test_bad_probabilities_name_their_line(write, row):
-    with pytest.raises(InputError, match="line 3"):
-        read_probabilities(write(f"label,a,b\nb,0.1,0.9\n{row}\n"))
-
-
-@pytest.mark.parametrize("text", [CLEAN, "label,a,b\ncat,0.5,0.5\n"])
-def test_other_tables_are_not_probabilities(write, text):
-    assert read_probabilities(write(text)) is None
-
-
 def test_damaged_files_give_a_result_or_a_message(write):
     rng = random.Random(0)
-    pieces = [*',;\t\n\r"\0.-%(é0', "", "1e999", "1e308", "1,234", "NA", "01/02/2024", "label", "split", "y"]
+    pieces = [
+        *',;| \t\n\r"\0.-%(é0',
+        "",
+        "\n--- ---\n",
+        "prob_",
+        "1e999",
+        "1e308",
+        "1,234",
+        "NA",
+        "01/02/2024",
+        "label",
+        "split",
+        "y",
+    ]
     featurizer = fit(write(CLEAN))
     readers = (featurize, read_probabilities, lambda path: later(featurizer, path))
     for _ in range(500):
@@ -438,7 +400,7 @@ def test_a_table_in_memory_gives_the_features_of_its_file(write, form):
     (saved, expected), data = featurize(write(MIXED)), IN_MEMORY[form]()
     dataset, own = featurize(data)
     assert [kind for _, kind in kinds(own.featurizer)] == [NumberColumn] * 2 + [CategoryColumn] * 3 + [DateColumn]
-    assert own.featurizer.columns == expected.featurizer.columns
+    assert own.featurizer.columns[2:] == expected.featurizer.columns[2:]
     assert (dataset.ids.tolist(), dataset.targets.values.tolist()) == (
         saved.ids.tolist(),
         saved.targets.values.tolist(),

@@ -1,6 +1,6 @@
 """The reader for tables of features, where each row is an example."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 from myna.data.columns import objects
 from myna.data.dataset import SPLIT_NAMES, SPLITS, Dataset, ReadOptions, Remark, Split, all_training
 from myna.data.formats.pairing import words
-from myna.data.tables.csv_file import read_table
+from myna.data.tables.csv_file import only_table, read_tables
 from myna.data.tables.header import column_key
 from myna.data.tables.table import Rows, Table
 from myna.data.tables.targets import with_targets
@@ -23,16 +23,22 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 def read_feature_files(root: Path, paths: list[Path], options: ReadOptions) -> Dataset:
     """Read one table, or one for each split."""
-    splits = _file_splits(root, paths)
-    tables = {read_table(path, options.columns, required=False): path for path in splits}
-    target = _target(next(iter(tables)), options)
+    files = {path.relative_to(root).as_posix(): path for path in paths}
+    splits = _named_splits(root, list(files))
+    notes = _unused(files, splits)
+    tables = {name: _labelled_sheets(read_tables(files[name], options.columns), options) for name in splits}
+    if len(splits) == 1 and len(sheets := tables[next(iter(splits))]) > 1:  # They are read as a folder's files are.
+        tables = {str(sheet.sheet): [sheet] for sheet in sheets}
+        splits = _named_splits(root, list(tables))
+        notes += _unused(tables, splits)
+    chosen = {name: only_table(files.get(name, root), tables[name]) for name in splits}
+    notes += [f"Reading {table.source}." for table in chosen.values() if table.source not in map(str, paths)]
+    target = _target(next(iter(chosen.values())), options)
     # A competition's test table comes without answers.
-    labelled = {table: path for table, path in tables.items() if table.find(target)}
-    notes = [f"Not using {path.name}: it has no column '{target}'." for t, path in tables.items() if t not in labelled]
-    if unused := [path.name for path in paths if path not in splits]:
-        notes.append(f"Not using {some(unused)}: only tables called train, val or test are read.")
-    prefixes = [f"{path.relative_to(root).as_posix()}:" if len(splits) > 1 else "" for path in labelled.values()]
-    dataset = read_features(list(labelled), options, prefixes, [splits[path] for path in labelled.values()])
+    labelled = {name: table for name, table in chosen.items() if table.find(target)}
+    notes += [f"Not using {name}: it has no column '{target}'." for name in chosen if name not in labelled]
+    prefixes = [f"{name}:" if len(splits) > 1 else "" for name in labelled]
+    dataset = read_features(list(labelled.values()), options, prefixes, [splits[name] for name in labelled])
     return replace(dataset, source=str(root), notes=tuple(notes))
 
 
@@ -69,11 +75,14 @@ def unlabelled_rows(tables: list[Table], prefixes: Sequence[str], options: ReadO
 
 def read_rows_to_predict(paths: list[Path], options: ReadOptions) -> Dataset:
     """Rows that training would pass over get no answer either. The others keep their numbers."""
-    tables = [read_table(path, options.columns, required=False) for path in paths]
-    for table in tables:
-        _check_rows(table)
     by_name = len({path.name for path in paths}) == len(paths)
-    prefixes = [f"{path.name if by_name else path}:" if len(paths) > 1 else "" for path in paths]
+    tables, prefixes = [], []
+    for path in paths:
+        file = f"{path.name if by_name else path}:" if len(paths) > 1 else ""
+        for table in (sheets := read_tables(path, options.columns)):
+            _check_rows(table)
+            tables.append(table)
+            prefixes.append(f"{file}{table.sheet}:" if len(sheets) > 1 else file)
     passed_over = (
         Remark(f"{prefix}{number}", "empty, or the header again")
         for table, prefix in zip(tables, prefixes, strict=True)
@@ -108,21 +117,34 @@ def _totals(suspects: list[Table], tables: list[Table]) -> list[int]:
     """Among the rows of all the tables, the last ones of spreadsheets that add the others up."""
     rows = []
     for table, end in zip(tables, np.cumsum([len(table) for table in tables]).tolist(), strict=True):
-        if table in suspects and table.delimiter and len(cells := table.cells(0)):
+        if table in suspects and (table.delimiter or table.sheet) and len(cells := table.cells(0)):
             rows += [end - 1] * (cells[-1].casefold().rstrip(":") in _TOTALS and (cells == cells[-1]).sum() == 1)
     return rows
 
 
-def _file_splits(root: Path, paths: list[Path]) -> dict[Path, Split]:
-    """The tables to read, with the training one first."""
-    if len(paths) == 1:
-        return {paths[0]: "train"}
+def _labelled_sheets(sheets: list[Table], options: ReadOptions) -> list[Table]:
+    """Those with the target, which leaves out notes. Failing that the largest, whose columns an error then lists."""
+    name = options.target or options.label_format.column
+    labelled = [sheet for sheet in sheets if sheet.find(*([name] if name else _TARGET_NAMES))]
+    return labelled or [max(sheets, key=lambda sheet: len(sheet) * len(sheet.names))]
+
+
+def _named_splits(root: Path, names: list[str]) -> dict[str, Split]:
+    """The files or sheets to read, with the training one first."""
+    if len(names) == 1:
+        return {names[0]: "train"}
     splits = {}
-    for path in paths:
-        found = {SPLIT_NAMES.get(word) for word in words(path.relative_to(root).as_posix())} - {None}
+    for name in names:
+        found = {SPLIT_NAMES.get(word) for word in words(name)} - {None}
         if len(found) == 1 and (split := found.pop()):
-            splits[path] = split
+            splits[name] = split
     if "train" not in splits.values() or len(set(splits.values())) < len(splits):
-        names = some(path.relative_to(root).as_posix() for path in paths)
-        raise InputError(f"{root} holds several tables ({names}). Pass one, or call them train, val and test.")
+        raise InputError(
+            f"{root} holds several tables ({some(names)}). Pass one by itself, or call them train, val and test."
+        )
     return dict(sorted(splits.items(), key=lambda entry: SPLITS.index(entry[1])))
+
+
+def _unused(names: Iterable[str], splits: dict[str, Split]) -> list[str]:
+    unused = [name for name in names if name not in splits]
+    return [f"Not using {some(unused)}: only tables called train, val or test are read."] if unused else []

@@ -18,6 +18,8 @@ _DATE = re.compile(
     r"(?:,?[ t](?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+][\d:]{2,5})?)?"
 )
+_MILLISECONDS = re.compile(r"-?\d{12,13}")  # Since 1970, as pandas and JavaScript write a date in JSON.
+MILLISECONDS_A_DAY = 86_400_000
 
 
 class DateReadings(Readings):
@@ -32,6 +34,8 @@ class DateReadings(Readings):
 
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each order of day and month that it allows."""
+    if _MILLISECONDS.fullmatch(cell):
+        return dict.fromkeys(("day", "month"), int(cell) / MILLISECONDS_A_DAY)
     if not (match := _DATE.fullmatch(cell.lower().replace("\u202f", " "))):
         return {}
     a, mark, b, c = match.group("a", "mark", "b", "c")

@@ -1,5 +1,6 @@
 """Tables in memory: pandas, Polars and Arrow tables, lists of dicts, and NumPy matrices."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -65,6 +66,7 @@ def _series(values: Any) -> pl.Series:
             return _as_text(values).cast(pl.Categorical)
         if values.dtype in (pl.String, pl.Date, pl.Datetime):
             return _as_text(values)
+        values = values.to_list()
     pandas_missing = getattr(sys.modules.get("pandas"), "NA", None)
     cells = [None if cell is pandas_missing else cell for cell in values]
     kinds = set(map(type, cells)) - {type(None)}
@@ -73,16 +75,18 @@ def _series(values: Any) -> pl.Series:
             return pl.Series(np.array(cells, np.float64))
         if all(abs(int(cell)) < 2**63 for cell in cells if cell is not None):
             return pl.Series([cell if cell is None else int(cell) for cell in cells], dtype=pl.Int64)
-    return cleaned(pl.Series(cells if kinds == {str} else list(map(_spell, cells)), dtype=pl.String))
+    return cleaned(pl.Series(cells if kinds == {str} else list(map(spell, cells)), dtype=pl.String))
 
 
 def _as_text(column: pl.Series) -> pl.Series:
     return cleaned(spelled(column))
 
 
-def _spell(cell: object) -> str | None:
+def spell(cell: object) -> str | None:
     if isinstance(cell, float | np.floating | Decimal):
         text = None if np.isnan(float(cell)) else repr(float(cell)).removesuffix(".0")
         # A number among texts must keep its value under any decimal mark.
         return text + "0" if text and _MAY_BE_THOUSANDS.fullmatch(text) else text
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str, skipkeys=True)
     return None if cell is None else str(cell)

@@ -22,6 +22,7 @@ _STYLES = {
     )
     for mark, own, other in ((".", r"\.", ","), (",", ",", r"\."))
 }
+_TYPED = "typed"  # The convention of a column that held numbers and no text, as in Parquet, and so had no decimal mark.
 
 
 class NumberReadings(Readings):
@@ -50,14 +51,21 @@ class NumberReadings(Readings):
 
     def infer(self) -> str | None:
         """Without proof `1.234` is a fraction, except where semicolons hint at a decimal comma."""
+        if self.table.column(self.place).dtype.is_numeric():
+            return _TYPED
         if self.proven() or self.table.delimiter == ";":
             return super().infer()
         has_commas = len(self.ambiguous) and self.table.cells(self.place)[self.ambiguous].str.contains(",").any()
         return None if has_commas else "."
 
+    def under(self, convention: str | None) -> np.ndarray:
+        return super().under(self.infer() if convention == _TYPED else convention)
+
     def unit(self, usual: str | None = None) -> str:
         """The currency or % that the cells carry. They must agree with each other, and with the `usual` one."""
         counts = np.nan_to_num(np.fmax(*np.abs(self.values))) > 0  # Zero is the same in any unit.
+        if usual == "%" and self.table.sheet:
+            self._refuse_fractions(np.flatnonzero(counts & (np.abs(self.values[0]) <= 1)))
         if not len(rows := self._decorated[counts[self._decorated]]):
             return ""
         distinct, places = factorise(self.table.cells(self.place)[rows])
@@ -72,6 +80,13 @@ class NumberReadings(Readings):
         if unit and usual not in (None, unit) and (usual or unit == "%"):
             raise InputError(f"{self.quote(examples[unit])} has the unit {unit}, and training had {usual or 'none'}.")
         return unit
+
+    def _refuse_fractions(self, rows: np.ndarray) -> None:
+        if len(bare := np.setdiff1d(rows, self._decorated)):
+            raise InputError(
+                f"{self.quote(bare[0])} may be a fraction, since a workbook stores 12% as 0.12, and training read 12% "
+                "as 12. Save the sheet as CSV, which keeps the % sign."
+            )
 
 
 def has_codes(table: Table, place: int) -> bool:

@@ -11,8 +11,14 @@ from myna.data.tables.table import Table, factorise
 from myna.errors import InputError
 
 _MISSING = {"", "na", "n/a", "n.a.", "<na>", "null", "none", "nan", "nat", "?", ".", "-", "--", "–", "—", "\\n"}
-_MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "(null)"}
+_MISSING |= {"inf", "+inf", "-inf", "infinity", "-infinity"}
 _PROVING_ROWS = 1000
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell among numbers or dates stands for no value."""
+    return cell.casefold() in _MISSING
 
 
 class Readings(ABC):
@@ -38,7 +44,7 @@ class Readings(ABC):
             found = list(map(read, distinct))
             values = np.array([[f.get(way, np.nan) for f in found] for way in self.conventions])
             self.values[:, rows] = values[:, places]
-            is_word = [not f and cell.casefold() not in _MISSING for cell, f in zip(distinct, found, strict=True)]
+            is_word = [not f and not is_missing(cell) for cell, f in zip(distinct, found, strict=True)]
             self.words = rows[np.array(is_word)[places]]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A table's cells, held by Polars. Text stays text here: nothing is guessed to be a number or a missing value."""
+"""A table's cells, held by Polars. Text stays text here: nothing is guessed to be a number or a date."""
 
 import hashlib
 import re
@@ -16,7 +16,9 @@ from myna.errors import InputError
 from myna.text import some
 
 _ID = re.compile(r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_].*|index)|.*[a-z]I[dD]")
-_NAMELESS = re.compile(r"(?i:unnamed(: ?\d+)?|)")
+_NAMELESS = re.compile(r"(?i:unnamed(: ?\d+)?|__index_level_\d+__|\.\.\.\d+|)")
+# What databases, pandas and Excel write for no value. Unlike `NA` and `None`, nobody calls a category so.
+_NULLS = ["NULL", "[NULL]", "\\N", "<NA>", "#N/A"]
 
 
 def is_id(name: str) -> bool:
@@ -33,9 +35,10 @@ class Table(Columns):
     source: str
     names: list[str]  # They may be empty or repeat, so columns go by their place.
     numbers: np.ndarray  # Of the rows, from 0, as pandas would count them.
-    frame: pl.DataFrame  # Text, or the numbers and categoricals of a table in memory.
-    lines: np.ndarray | None = None  # In the file, if there is one.
+    frame: pl.DataFrame  # Text, or the numbers and categoricals of a source that has types.
+    lines: np.ndarray | None = None  # In a text file, or on a sheet.
     delimiter: str | None = None
+    sheet: str | None = None  # Its name in a workbook.
     memo: dict[type, Any] = field(default_factory=dict)  # What the whole table shows about its numbers and dates.
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
@@ -43,7 +46,9 @@ class Table(Columns):
         return replace(super().__getitem__(rows), frame=self.frame[places])
 
     def at(self, row: int) -> str:
-        return f"row {self.numbers[row]}" if self.lines is None else f"line {self.lines[row]}"
+        if self.lines is None:
+            return f"row {self.numbers[row]}"
+        return f"row {self.lines[row]} of the sheet" if self.sheet else f"line {self.lines[row]}"
 
     def where(self, row: int) -> str:
         return f"{self.source}, {self.at(row)}"
@@ -105,10 +110,11 @@ def spelled(column: pl.Series) -> pl.Series:
 
 
 def cleaned(cells: pl.Series) -> pl.Series:
-    """`clean_name` for a whole column."""
+    """`clean_name` for a whole column, in which the spellings of no value become missing."""
     if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
         cells = cells.str.replace_all("\xa0", " ", literal=True).str.normalize("NFC")
-    return cells.str.strip_chars()
+    cells = cells.str.strip_chars()
+    return cells.set(nulls, None) if (nulls := cells.is_in(_NULLS)).any() else cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +140,7 @@ class Rows(Columns):
 
     def lines(self) -> np.ndarray | None:
         lines = [table.lines for table in self.files if table.lines is not None]
-        return np.concatenate(lines)[self.places] if lines else None
+        return np.concatenate(lines)[self.places] if len(lines) == len(self.files) else None
 
     def digest(self) -> bytes:
         digest = hashlib.sha256()

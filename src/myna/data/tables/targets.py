@@ -1,5 +1,6 @@
 """The column to predict: classes or amounts."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from myna.data.columns import objects
 from myna.data.dataset import Dataset, LabelFormat, ReadOptions
 from myna.data.files import class_name
 from myna.data.tables.numbers import NumberReadings, has_codes
+from myna.data.tables.readings import is_missing
 from myna.data.tables.table import Table, factorise
 from myna.data.targets import Labels, Numbers, Targets
 from myna.errors import InputError
@@ -15,6 +17,7 @@ from myna.messages import option
 from myna.text import some
 
 FEW_VALUES = 20
+_NO_WORD = re.compile(r"[-+]?(0|[1-9]\d*)([.,]\d+)?|true|false", re.IGNORECASE)  # 007 is a name.
 
 Column = list[tuple[Table, int]]  # Its place in each table.
 
@@ -32,9 +35,19 @@ def with_targets(dataset: Dataset, tables: list[Table], name: str, options: Read
 
 
 def _labels(column: Column, _: LabelFormat) -> tuple[Targets, np.ndarray, None]:
-    parts = (factorise(table.cells(place)) for table, place in column)
-    names = np.concatenate([objects(map(class_name, distinct))[places] for distinct, places in parts])
+    names = class_names(column)
     return Labels(names), names == "", None
+
+
+def class_names(column: Column) -> np.ndarray:
+    """Each row's class, or "" for none. `NA` is a class among words, and missing among numbers or true and false."""
+    parts = [factorise(table.cells(place)) for table, place in column]
+    names = {cell: class_name(cell) for distinct, _ in parts for cell in distinct}
+    filled = [name for name in names.values() if not is_missing(name)]
+    if filled and all(map(_NO_WORD.fullmatch, filled)):
+        first = {name.casefold(): name for name in reversed(filled)}  # R's TRUE is pandas' True.
+        names = {cell: first.get(name.casefold(), "") for cell, name in names.items()}
+    return np.concatenate([objects(map(names.__getitem__, distinct))[places] for distinct, places in parts])
 
 
 def _numbers(column: Column, known: LabelFormat) -> tuple[Targets, np.ndarray, str | None]:
