@@ -153,7 +153,7 @@ def test_each_tools_defaults(write, tool, end):
             {"a": ['5" pipe', "x", "y"], "b": ["C:\\", "1", "2"]},
         ),
         ('"a"\n"1" 0.5\n', {"a": ["0.5"]}),
-        ("     a  b\n0  1.5  x\n1  2.5  y\n2  NaN  z\n", {"a": ["1.5", "2.5", "NaN"], "b": ["x", "y", "z"]}),
+        ("     a  b\n0  1.5  x\n1  2.5  y\n2  NaN  z\n", {"a": ["1.5", "2.5", ""], "b": ["x", "y", "z"]}),
         (" a \n---\n 1\n(1 row)\n", {"a": ["1"]}),
         ("town\nNew York\nSan Jose\n", {"town": ["New York", "San Jose"]}),
         ("a,tags\n1,x|y|z\n2,y|z|w\n", {"a": ["1", "2"], "tags": ["x|y|z", "y|z|w"]}),
@@ -206,6 +206,13 @@ def test_a_sheet_with_a_title_an_empty_row_and_totals(workbook):
     dataset, features = featurize(workbook(flats=[*rows, [None, "Total", 3.101, 6]]))
     assert (dataset.ids.tolist(), dataset.rows.lines().tolist()) == ([0, 2], [5, 7])
     assert (features.cells[:, 0].tolist(), dataset.skipped) == ([1.101, 2], (("3", "a row of totals"),))
+
+
+def test_a_row_of_units_is_skipped(write, workbook):
+    for path in (write("x,y\nm²,$\n1.5,10.5\n2.5,20.5\n3.5,40.5\n"), workbook(data=[ROWS[0], ["m²", "$"], *ROWS[1:]])):
+        for dataset in (read(path), read_rows([path], ReadOptions(columns=["x"]))):
+            assert (dataset.ids.tolist(), dataset.skipped) == ([1, 2, 3], (("0", "a row of units"),))
+    assert len(read(write("x,y\noops,a\n1,a\n2,b\n"))) == 3
 
 
 def test_the_sheet_with_the_wanted_columns_is_read(workbook):

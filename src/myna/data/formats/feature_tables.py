@@ -10,7 +10,10 @@ from myna.data.columns import objects
 from myna.data.dataset import SPLIT_NAMES, SPLITS, Dataset, ReadOptions, Remark, Split, all_training
 from myna.data.formats.pairing import words
 from myna.data.tables.csv_file import only_table, read_tables
+from myna.data.tables.dates import DateReadings
 from myna.data.tables.header import column_key
+from myna.data.tables.numbers import NumberReadings
+from myna.data.tables.readings import is_missing
 from myna.data.tables.table import Rows, Table
 from myna.data.tables.targets import with_targets
 from myna.errors import InputError
@@ -18,6 +21,7 @@ from myna.messages import option
 from myna.text import some
 
 _TARGET_NAMES = ("label", "target", "class", "y")
+_UNIT_ROWS = 20
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -38,8 +42,9 @@ def read_feature_files(root: Path, paths: list[Path], options: ReadOptions) -> D
     labelled = {name: table for name, table in chosen.items() if table.find(target)}
     notes += [f"Not using {name}: it has no column '{target}'." for name in chosen if name not in labelled]
     prefixes = [f"{name}:" if len(splits) > 1 else "" for name in labelled]
-    dataset = read_features(list(labelled.values()), options, prefixes, [splits[name] for name in labelled])
-    return replace(dataset, source=str(root), notes=tuple(notes))
+    bodies, units = _without_units(list(labelled.values()), prefixes)
+    dataset = read_features(bodies, options, prefixes, [splits[name] for name in labelled])
+    return replace(dataset, source=str(root), notes=tuple(notes), skipped=(*units, *dataset.skipped))
 
 
 def read_features(
@@ -88,8 +93,9 @@ def read_rows_to_predict(paths: list[Path], options: ReadOptions) -> Dataset:
         for table, prefix in zip(tables, prefixes, strict=True)
         for number in np.setdiff1d(np.arange(table.numbers[-1]), table.numbers, assume_unique=True)
     )
-    dataset = replace(unlabelled_rows(tables, prefixes, options), skipped=tuple(passed_over))
-    return dataset.skip(_totals([table for table in tables if len(table) > 1], tables), "a row of totals")
+    bodies, units = _without_units(tables, prefixes)
+    dataset = replace(unlabelled_rows(bodies, prefixes, options), skipped=(*units, *passed_over))
+    return dataset.skip(_totals([table for table in bodies if len(table) > 1], bodies), "a row of totals")
 
 
 def _check_rows(table: Table) -> None:
@@ -111,6 +117,29 @@ def _target(table: Table, options: ReadOptions) -> str:
 def _splits(tables: list[Table], usual: Sequence[Split]) -> np.ndarray:
     given = ((table.splits(), split, len(table)) for table, split in zip(tables, usual, strict=True))
     return np.concatenate([objects([split]).repeat(length) if own is None else own for own, split, length in given])
+
+
+def _without_units(tables: list[Table], prefixes: Sequence[str]) -> tuple[list[Table], list[Remark]]:
+    bodies, skipped = [], []
+    for table, prefix in zip(tables, prefixes, strict=True):
+        has_units = _starts_with_units(table)
+        bodies.append(table[1:] if has_units else table)
+        skipped += [Remark(f"{prefix}{table.numbers[0]}", "a row of units")] * has_units
+    return bodies, skipped
+
+
+def _starts_with_units(table: Table) -> bool:
+    """Whether a spreadsheet's first row has only words, such as kg, and all of them above numbers or dates."""
+    if not (table.delimiter or table.sheet) or len(table.names) < 2 or len(table) < 3:
+        return False
+    head, places = table[:_UNIT_ROWS], range(len(table.names))
+    filled = [place for place in places if not is_missing(head.cells(place)[0])]
+
+    def is_unit(place: int) -> bool:
+        readings = (kind(head, place) for kind in (NumberReadings, DateReadings))
+        return any(each.words.tolist() == [0] and each.filled > 1 for each in readings)
+
+    return bool(filled) and all(map(is_unit, filled))
 
 
 def _totals(suspects: list[Table], tables: list[Table]) -> list[int]:

@@ -97,7 +97,7 @@ class _Search:
         if len(classes) > 2 and predicted is not None and self._labels(predicted) & set(classes):
             raise InputError(
                 f"{table.source} has only the predicted class's probability, in '{table.names[place]}'. "
-                f"Give each class a column (in PyCaret, raw_score=True). For features, remove '{table.names[predicted]}'."
+                "Give each class a column (in PyCaret, raw_score=True)."
             )
         if len(classes) != 2:
             return None
@@ -197,7 +197,7 @@ class _Search:
 
     def _is_fraction(self, place: int) -> bool:
         values = self._sample(place)
-        return ((values > 0) & (values < 1)).any() and not ((values < 0) | (values > 1)).any()
+        return bool(((values > 0) & (values < 1)).any() and not ((values < 0) | (values > 1)).any())
 
     def _share_adding_up(self, places: list[int], closely: bool = False) -> float:
         """Of the rows, to 1 or to 100. Columns of only 0 and 1 are a one-hot feature."""

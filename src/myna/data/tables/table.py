@@ -18,7 +18,7 @@ from myna.text import some
 _ID = re.compile(r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_].*|index)|.*[a-z]I[dD]")
 _NAMELESS = re.compile(r"(?i:unnamed(: ?\d+)?|__index_level_\d+__|\.\.\.\d+|)")
 # What databases, pandas and Excel write for no value. Unlike `NA` and `None`, nobody calls a category so.
-_NULLS = ["NULL", "[NULL]", "\\N", "<NA>", "#N/A"]
+_NULLS = ["NULL", "[NULL]", "\\N", "<NA>", "NaN", "#N/A"]
 
 
 def is_id(name: str) -> bool:
