@@ -155,7 +155,9 @@ class _Search:
         spellings = set(map(names.loosely, classes.values()))
 
         def holds_classes(place: int) -> bool:
-            if place in self._predicted or self.table.column(place).n_unique() > 2 * len(classes) + 1:
+            # A matrix of pixels has columns called 0, 1, 2, whose values name each other.
+            is_other = place in self._predicted or self.table.names[place].isdecimal()
+            if is_other or self.table.column(place).n_unique() > 2 * len(classes) + 1:
                 return False
             return len(own := self._labels(place)) > 1 and spellings.issuperset(map(names.loosely, own))
 
