@@ -33,6 +33,7 @@ class Config:
 
     task: str | None = None
     target: str | None = None
+    features: str | Sequence[str] | None = None
     group: str | None = None
     time: str | None = None
     ignore_index: int | None = None
@@ -81,6 +82,11 @@ class Config:
         return self.loss or ""
 
     @property
+    def feature_names(self) -> list[str]:
+        names = self.features.split(",") if isinstance(self.features, str) else self.features
+        return [] if names is None else [str(name).strip() for name in names]
+
+    @property
     def widths(self) -> list[int] | None:
         if self.hidden is None:
             return None
@@ -101,6 +107,7 @@ class Config:
         for name, value in values.items():
             if isinstance(value, Mapping):
                 values[name] = {str(key): float(number) for key, number in value.items()}
+        values["features"] = self.feature_names or None
         return values | {"lr": self.lr and float(self.lr), "loss": self.loss_name, "hidden": self.widths}
 
     def __post_init__(self) -> None:

@@ -16,7 +16,9 @@ from myna.api.train import train
 from myna.config import DEFAULT_BACKBONE
 from myna.data.files import class_name, clean_name, is_photo
 from myna.data.in_memory import is_path
+from myna.data.tables.header import column_key
 from myna.data.tables.in_memory import named_columns
+from myna.messages import as_keyword, setting, spelling
 from myna.results import Prediction
 
 __all__ = ["MynaClassifier", "MynaRegressor"]
@@ -48,7 +50,9 @@ class _Estimator(BaseEstimator):
         options = self.get_params(deep=False) | overrides
         seed = options.pop("random_state")
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31 - 1)
-        self.model_ = train(inputs, labels=labels, group=groups, seed=int(seed), **options)
+        features = list(inputs) if isinstance(inputs, dict) else None  # Whatever is in X is meant as a feature.
+        with setting(spelling, _spell):
+            self.model_ = train(inputs, labels=labels, features=features, group=groups, seed=int(seed), **options)
 
     def _predict(self, X: Any) -> list[Prediction]:
         check_is_fitted(self)
@@ -65,6 +69,7 @@ class _Estimator(BaseEstimator):
                 self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset
             )
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)])
+        names = [f"{name} (a feature)" if column_key(name) == "split" else name for name in names]
         return {name: column for name, (_, column) in zip(names, named_columns(X), strict=True)}
 
     def _targets(self, y: Any, dtype: Any) -> np.ndarray:
@@ -76,6 +81,10 @@ class _Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _spell(name: str, value: object) -> str:
+    return as_keyword({"seed": "random_state", "group": "groups", "labels": "y"}.get(name, name), value)
 
 
 def _are_photos(X: Any) -> bool:

@@ -15,11 +15,11 @@ logger = logging.getLogger("myna")
 log = logger.info
 
 
-def _as_keyword(name: str, value: object) -> str:
+def as_keyword(name: str, value: object) -> str:
     return f"{name}=" + ("" if value is None else f'"{value}"' if isinstance(value, str) else str(value))
 
 
-spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=_as_keyword)
+spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=as_keyword)
 progress_bar: ContextVar[Callable[[str, int], AbstractContextManager[Advance]] | None] = ContextVar("bar", default=None)
 
 

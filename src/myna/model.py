@@ -93,9 +93,9 @@ class FittedModel:
 
     def scorable(self, dataset: Dataset) -> tuple[Dataset, np.ndarray]:
         """Without the examples of classes that the model lacks. Also gives a mask of those that stay."""
-        if unknown := sorted(set(dataset.targets.classes) - set(self.classes)):
-            log(f"Not scored, because the model has no such class: {some(unknown)}.")
         outside = dataset.targets.outside(self.classes)
+        if unknown := sorted(set(dataset.targets[outside].classes) - set(self.classes)):
+            log(f"Not scored, because the model has no such class: {some(unknown)}.")
         return dataset.skip(outside, f"of a class with no training {dataset.unit}"), ~outside
 
     def score(self, answers: Answers) -> Scores:

@@ -42,6 +42,7 @@ def audit(
     labels: Values | None = None,
     task: str | None = None,
     target: str | None = None,
+    features: str | Sequence[str] | None = None,
     group: str | Values | None = None,
     time: str | None = None,
     ignore_index: int | None = None,
@@ -97,17 +98,17 @@ def audit(
         return None if out is None else OwnFolder(Path(out), RESULT_FILES, [Path(data)] if is_path(data) else [])
 
     with reporting(quiet):
-        if not target and labels is None and (dataset := read_probabilities(data)) is not None:
+        if labels is None and (dataset := read_probabilities(data, config.target)) is not None:
             dataset = dataset if exclude is None else exclusion.exclude(dataset, Path(exclude))
             dataset.log_contents()
             folder, findings = destination(), _audit_predictions(dataset)
         else:
             setup = pipeline.prepare(read(data, config, labels, group, exclude), config, device)
-            folder, (setup, features, copies) = destination(), pipeline.featurize(setup)
+            folder, (setup, inputs, copies) = destination(), pipeline.featurize(setup)
             if setup.task.trains_on_pixels(setup.config, setup.dataset):
-                findings = _audit_in_folds(setup, features, copies)
+                findings = _audit_in_folds(setup, inputs, copies)
             else:
-                result = pipeline.train(setup, features, copies)
+                result = pipeline.train(setup, inputs, copies)
                 findings, score = replace(result.findings, dataset=setup.dataset), result.metrics
         findings = _with_the_rest(findings)
         findings.dataset.log_skipped()

@@ -131,7 +131,8 @@ class Model:
             split = dataset.scored_split
             dataset = scan(dataset[dataset.is_scored] if split else dataset)
             dataset.log_contents()
-            if (classes := dataset.targets.classes) and set(classes).isdisjoint(self.classes):
+            classes, own = dataset.targets.classes, set(map(str.casefold, self.classes))
+            if classes and own.isdisjoint(map(str.casefold, classes)):
                 raise InputError(
                     f"The classes of {dataset.source} are {some(classes)}, but the model's are {some(self.classes)}."
                 )

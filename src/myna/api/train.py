@@ -26,6 +26,7 @@ def train(
     labels: Values | None = None,
     task: str | None = None,
     target: str | None = None,
+    features: str | Sequence[str] | None = None,
     group: str | Values | None = None,
     time: str | None = None,
     ignore_index: int | None = None,
@@ -68,6 +69,8 @@ def train(
         "classify", "regress", "detect" or "segment", where the data leaves it open.
     target
         The column to predict. By default the one called label, target, class or y.
+    features
+        The columns to learn from. By default all but IDs and serial numbers.
     group
         A column, or for data in memory a value for each example. Examples that share one stay in one fold.
     time

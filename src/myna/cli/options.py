@@ -22,6 +22,7 @@ Data = Annotated[
 ]
 Task = Annotated[str | None, Option(metavar="NAME", help=f"One of {', '.join(TASKS)}, where the data leaves it open.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels or numbers.")]
+Features = Annotated[str | None, Option(metavar="A,B,...", help="The columns to learn from.  [default: all but IDs]")]
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Examples that share a value, such as a patient, stay in one fold.")
 ]

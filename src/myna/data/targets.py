@@ -82,6 +82,9 @@ class Labels(Targets):
     def indices(self, classes: Sequence[str]) -> np.ndarray:
         """-1 for a label that is not among the classes."""
         index = defaultdict(lambda: -1, {name: i for i, name in enumerate(classes)})
+        for i, name in enumerate(classes):
+            if name.casefold() in ("true", "false"):  # Each tool spells them its own way.
+                index |= {each: i for each in (name.lower(), name.upper(), name.title()) if each not in classes}
         return np.fromiter(map(index.__getitem__, self.names), np.int64, len(self))
 
     def histogram(self) -> list[tuple[str, int]]:

@@ -6,15 +6,18 @@ import unicodedata
 import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from myna.config import Config
 from myna.data.tables.dates import DateReadings
 from myna.data.tables.numbers import NumberReadings, has_codes
 from myna.data.tables.readings import Readings
 from myna.data.tables.table import Rows, Table, factorise, is_id, is_nameless
 from myna.errors import InputError
+from myna.messages import option
 from myna.state import saved_as
 from myna.text import count, some
 
@@ -22,6 +25,7 @@ UNKNOWN = -1  # The code of a category that was rare or absent in training.
 _MOST_CATEGORIES = 200
 _SERIAL_WORDS = {"no", "nr", "number", "serial", "key", "code", "ref", "reference", "#"}
 _AMOUNT_WORDS = {"year", "month", "week", "day", "hour", "minute", "second", "time", "age"}  # They may well count up.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _READ_AS_MISSING = ("na", "n/a", "none", "null", "nan")  # By pandas.
 
 
@@ -78,10 +82,9 @@ class CategoryColumn:
     def read(self, table: Table, place: int) -> Cells:
         distinct, places = factorise(table.cells(place))
         texts, index = [_plain(cell) or self.blank for cell in distinct], {c: i for i, c in enumerate(self.categories)}
-        if table.column(place).dtype.is_numeric():  # A data frame has made 7 of 007.
-            codes = [str(category) for category in self.categories if str(category).isdecimal()]
-            spellings = {code.lstrip("0") or "0": code for code in reversed(codes)}
-            texts = [text if self._key(text) in index else spellings.get(text, text) for text in texts]
+        # Spreadsheets and data frames make 7 of 007, and 3.0 of 3.
+        by_value = {_as_number(str(category)): str(category) for category in reversed(self.categories)}
+        texts = [text if self._key(text) in index else by_value.get(_as_number(text), text) for text in texts]
         pairs = [(index.get(self._key(text), UNKNOWN), _crc(text)) if text else (math.nan,) * 2 for text in texts]
         values, identity = np.array(pairs, np.float64).reshape(-1, 2).T
         return Cells(values[places], identity[places], np.empty(0, int))
@@ -116,22 +119,27 @@ def _plain(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).casefold()  # Full-width letters too.
 
 
+def _as_number(text: str) -> Decimal | str:
+    return Decimal(text) if _PLAIN_NUMBER.fullmatch(text) else text
+
+
 def _crc(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def infer_columns(
-    table: Table, reserved: tuple[int, ...], time: str | None
-) -> tuple[list[Column], list[str], list[str]]:
+def infer_columns(table: Table, reserved: tuple[int, ...], config: Config) -> tuple[list[Column], list[str], list[str]]:
     """Every column that can teach something, the names of the IDs, and notes on what was decided."""
     columns, serials, ids, left_out, notes = [], [], [], [], list[str]()
+    chosen = {table.place(name, exact_first=True) for name in config.feature_names}
+    if taken := sorted(chosen.intersection(reserved)):
+        raise InputError(f"{option('features')} names '{table.names[taken[0]]}', which is the target, group or split.")
+    named = chosen | ({table.place(config.time)} if config.time else set())  # The user knows that these are no IDs.
     for place, name in enumerate(table.names):
-        is_time = time is not None and place == table.place(time)
         if place in reserved:
             continue
-        if (is_id(name) or is_nameless(name)) and not is_time:
+        if place not in named and (chosen or is_id(name) or is_nameless(name)):
             ids += [name] * is_id(name)
-            if name or (table.cells(place) != "").any():
+            if not chosen and (name or (table.cells(place) != "").any()):
                 left_out.append(f"{name} (an ID)" if name else f"column {place + 1} (no name)")
             continue
         column, values = _infer(table, table.place(name, exact_first=True), notes)
@@ -139,7 +147,7 @@ def infer_columns(
             left_out.append(f"{name} ({why})")
             continue
         columns.append(column)
-        if isinstance(column, NumberColumn) and not is_time and _is_serial(name, values):
+        if isinstance(column, NumberColumn) and place not in named and _is_serial(name, values):
             serials.append(column)
     if len(serials) < len(columns):
         left_out += [f"{column.name} (a serial number)" for column in serials]
@@ -149,7 +157,7 @@ def infer_columns(
             f"{table.source} has no column to learn from." + f" Left out: {some(left_out, 20)}." * bool(left_out)
         )
     if left_out:
-        notes.append(f"Not features: {some(left_out, 20)}.")
+        notes.append(f"Not features: {some(left_out, 20)}." + f" {option('features')} overrules this." * bool(serials))
     for kind in (CategoryColumn, DateColumn):
         if names := [column.name for column in columns if isinstance(column, kind)]:
             notes.append(f"Read as {kind.noun}: {some(names, 20)}.")

@@ -41,7 +41,7 @@ class TableFeaturizer(Featurizer):
     @classmethod
     def fit(cls, dataset: Dataset, config: Config) -> Self:
         rows = dataset.rows
-        columns, ids, notes = infer_columns(first := rows.files[0], rows.reserved, config.time)
+        columns, ids, notes = infer_columns(first := rows.files[0], rows.reserved, config)
         _check_columns(rows.files, columns)
         columns = [column.fitted(rows) if isinstance(column, CategoryColumn) else column for column in columns]
         encoder = TabularEncoder.fit(columns, cells := _read(dataset, columns)[0])
@@ -49,8 +49,11 @@ class TableFeaturizer(Featurizer):
             raise InputError(f"No value of a feature occurs twice in the training rows of {dataset.source}.")
         id_column = max(ids, key=lambda name: first.column(first.names.index(name)).n_unique(), default=None)
         time = _time_column(first, columns, cells, config.time)
-        support, non_ids = Support.fit(columns, cells, time), tuple(first.names[place] for place in rows.reserved)
-        return cls(tuple(columns), encoder, id_column, tuple(notes), support, time, non_ids)
+        support, non_ids = (
+            Support.fit(columns, cells, time),
+            (*config.feature_names, *(first.names[p] for p in rows.reserved)),
+        )
+        return cls(tuple(columns), encoder, id_column, tuple(notes), Support.fit(columns, cells, time), time, non_ids)
 
     def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "TableFeatures"]:
         _check_columns([table for table, _ in dataset.rows.parts], self.columns)

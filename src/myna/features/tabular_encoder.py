@@ -47,7 +47,7 @@ class TabularEncoder:
     def fit(cls, columns: Sequence[Column], cells: np.ndarray) -> "TabularEncoder":
         if len(cells) > _SAMPLE:
             cells = cells[np.random.default_rng(0).choice(len(cells), _SAMPLE, replace=False)]
-        known = [values[~np.isnan(values)] for values in cells.T]
+        known = [values[~np.isnan(values)].clip(-1e150, 1e150) for values in cells.T]  # Squares must stay finite.
         numbers = [i for i, column in enumerate(columns) if not isinstance(column, CategoryColumn)]
         bins = min(_BINS, _MOST_BINS // max(len(numbers), 1), int(len(cells) ** 0.5 / 2))
         places, ends, spreads = [], [np.empty((2, 0), np.float32)], []

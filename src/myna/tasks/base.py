@@ -78,6 +78,8 @@ class Task(ABC, Generic[Calibration]):
         self.check_options(class_weight=config.class_weight, recall=config.recall)
         if config.time and dataset.unit != "row":
             raise InputError(f"{option('time')} is for tables. For photos, put the later ones in a test split.")
+        if config.feature_names and dataset.unit != "row":
+            raise InputError(f"{option('features')} names a table's columns, and these are photos.")
         loss = config.loss
         if not config.has_custom_loss:
             loss = config.loss_name.replace("_", "-").removesuffix("-nll") or self.losses[0]

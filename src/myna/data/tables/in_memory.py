@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from myna.data.files import clean_name
+from myna.data.tables.header import column_key
 from myna.data.tables.table import Table, cleaned, spelled
 from myna.errors import InputError
 
@@ -38,11 +40,22 @@ def named_columns(data: Any) -> Iterable[tuple[object, Any]]:
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return ((f"x{place}", column) for place, column in enumerate(data.T))
     if isinstance(data, list):
-        names = dict.fromkeys(name for row in data for name in row)
-        return ((name, [row.get(name) for row in data]) for name in names)
+        return _columns_of_rows(data)
     if isinstance(data, Mapping) or _is_pandas(data):
         return data.items()
     return pl.DataFrame(data).to_dict().items()
+
+
+def _columns_of_rows(rows: list[Mapping[Any, Any]]) -> Iterable[tuple[object, Any]]:
+    """Rows may spell a key differently. Two spellings are two columns only if some row has both."""
+    spellings: dict[str, list[object]] = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        spellings.setdefault(column_key(str(name)), []).append(name)
+    for names in spellings.values():
+        if len(names) > 1 and all(sum(name in row for name in names) < 2 for row in rows):
+            yield names[0], [next((row[name] for name in names if name in row), None) for row in rows]
+        else:
+            yield from ((name, [row.get(name) for row in rows]) for name in names)
 
 
 def _is_pandas(value: object) -> bool:
@@ -51,12 +64,16 @@ def _is_pandas(value: object) -> bool:
 
 
 def _series(values: Any) -> pl.Series:
-    """Numbers stay numbers, and all else becomes text."""
+    """Numbers stay numbers, durations become seconds, and all else becomes text."""
     if _is_pandas(values):  # Polars' own conversion needs pyarrow, and refuses columns of mixed types.
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
             return _series(values.to_numpy())
         column = _series(np.where(values.isna(), None, values.to_numpy(object)))
         return _as_text(column).cast(pl.Categorical) if values.dtype.name == "category" else column
+    if hasattr(values, "to_pylist"):  # Arrow's arrays, whose items are wrapped.
+        values = pl.Series(values)
+    elif hasattr(values, "__array__") and not isinstance(values, pl.Series):  # Tensors too.
+        values = np.asarray(values)
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         return pl.Series(np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else None))
     if isinstance(values, pl.Series):
@@ -68,8 +85,10 @@ def _series(values: Any) -> pl.Series:
             return _as_text(values)
         values = values.to_list()
     pandas_missing = getattr(sys.modules.get("pandas"), "NA", None)
-    cells = [None if cell is pandas_missing else cell for cell in values]
+    cells = [None if cell is pandas_missing or (isinstance(cell, float) and cell != cell) else cell for cell in values]
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds and all(issubclass(kind, timedelta | np.timedelta64) for kind in kinds):
+        return pl.Series(np.array(cells, "timedelta64[us]") / np.timedelta64(1, "s"))
     if kinds and bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         if not all(issubclass(kind, Integral) for kind in kinds):
             return pl.Series(np.array(cells, np.float64))

@@ -59,7 +59,9 @@ class NumberReadings(Readings):
         return None if has_commas else "."
 
     def under(self, convention: str | None) -> np.ndarray:
-        return super().under(self.infer() if convention == _TYPED else convention)
+        if convention == _TYPED:  # A file is written in one convention. In memory, each row stands for itself.
+            convention = self.infer() if self.table.delimiter else "."
+        return super().under(convention)
 
     def unit(self, usual: str | None = None) -> str:
         """The currency or % that the cells carry. They must agree with each other, and with the `usual` one."""
