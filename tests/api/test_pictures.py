@@ -92,11 +92,11 @@ def test_only_mynas_own_outputs_are_replaced(tmp_path, photos):
     photos.one(Path(paths["mask"]))  # Corrected by the user.
     photos.one(tmp_path / "theirs/b.png")
     for out, given, message in [
-        ("out", examples, "a_mask.png was added or changed"),
+        ("out", examples, "a_mask.png has changed"),
         ("theirs", examples, "not empty"),
         ("in", examples, "holds the input"),
         ("copy", inputs(tmp_path / "copy"), "holds the input"),
-        ("in/a.png", examples, "is a file"),
+        ("in/a.png", examples, "names a file"),
         ("in/a.png/out", examples, "Cannot write"),
     ]:
         with pytest.raises(InputError, match=message):

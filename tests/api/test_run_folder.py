@@ -46,7 +46,7 @@ def test_a_bad_destination_is_refused_before_the_data_is_read(data, train, tmp_p
         train(tmp_path / "no such data", tmp_path / out, overwrite=True)
 
 
-@pytest.mark.parametrize("failing_rename", range(0, 19, 2))
+@pytest.mark.parametrize("failing_rename", [0, 1, 2, 9, 16, 17])
 def test_a_failed_overwrite_leaves_the_old_run(data, train, tmp_path, monkeypatch, failing_rename):
     train(data)
     before, renames, replace = contents(tmp_path / "run"), iter(range(99)), Path.replace
@@ -66,7 +66,7 @@ def test_a_failed_first_write_leaves_nothing(data, train, tmp_path, monkeypatch)
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("myna.runs.folder.save_file", interrupt)
+    monkeypatch.setattr("myna.runs.output_files._swap", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(data)
     assert list(tmp_path.iterdir()) == [data]

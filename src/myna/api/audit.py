@@ -22,8 +22,8 @@ from myna.features.base import Features
 from myna.findings import Findings
 from myna.messages import log
 from myna.results import AuditItem, AuditResult, Metrics
+from myna.runs.destinations import folder_destination
 from myna.runs.folder import RESULT_FILES
-from myna.runs.output_files import OwnFolder
 from myna.runs.result_files import audit_files
 from myna.tasks import task_for
 from myna.tasks.base import LabelIssues
@@ -93,18 +93,18 @@ def audit(
     """
     config, score = configured(locals()), None
     data = data if is_path(data) else listed(data)
-
-    def destination() -> OwnFolder | None:
-        return None if out is None else OwnFolder(Path(out), RESULT_FILES, [Path(data)] if is_path(data) else [])
+    folder = None if out is None else folder_destination(Path(out), [Path(data)] if is_path(data) else [])
+    if folder:
+        folder.check(RESULT_FILES)
 
     with reporting(quiet):
         if labels is None and (dataset := read_probabilities(data, config.target)) is not None:
             dataset = dataset if exclude is None else exclusion.exclude(dataset, Path(exclude))
             dataset.log_contents()
-            folder, findings = destination(), _audit_predictions(dataset)
+            findings = _audit_predictions(dataset)
         else:
             setup = pipeline.prepare(read(data, config, labels, group, exclude), config, device)
-            folder, (setup, inputs, copies) = destination(), pipeline.featurize(setup)
+            setup, inputs, copies = pipeline.featurize(setup)
             if setup.task.trains_on_pixels(setup.config, setup.dataset):
                 findings = _audit_in_folds(setup, inputs, copies)
             else:
@@ -113,9 +113,7 @@ def audit(
         findings = _with_the_rest(findings)
         findings.dataset.log_skipped()
         if folder:
-            for name, content in audit_files(findings, score, thumbnails).items():
-                with folder.writing(name) as file:
-                    file.write_bytes(content)
+            folder.write(audit_files(findings, score, thumbnails))
     return _as_result(findings, cast(Metrics | None, score))
 
 

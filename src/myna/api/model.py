@@ -17,9 +17,9 @@ from myna.features.backbones.encoder import prediction_device
 from myna.features.base import Features
 from myna.messages import log, option
 from myna.results import Metrics, Prediction, Scores
+from myna.runs.destinations import file_destination
 from myna.runs.folder import read_run, save_run
 from myna.runs.format import Run, from_saved, to_saved
-from myna.runs.output_files import replacing
 from myna.runs.predictions import prediction_writer
 from myna.text import count, some
 
@@ -164,7 +164,8 @@ class Model:
         --------
         >>> model.save("runs/first")  # doctest: +SKIP
         """
-        save_run(Path(path), self._run, overwrite)
+        with reporting(self._quiet):
+            save_run(Path(path), self._run, overwrite)
         return Path(path)
 
     def export(self, out: PathLike) -> Path:
@@ -173,7 +174,7 @@ class Model:
         Parameters
         ----------
         out
-            A file whose name ends in .onnx. Only an earlier export is replaced.
+            A file whose name ends in .onnx. Only an earlier export that nobody has changed is replaced.
 
         Returns
         -------
@@ -187,16 +188,12 @@ class Model:
         path, model = Path(out), self._model
         if model.featurizer.unit != "photo":
             raise InputError("Only a model of photos can be exported, and this run's reads a table.")
-        if path.suffix.lower() != ".onnx" or path.is_dir():
-            raise InputError(f"{option('out', str(path))} must be a file whose name ends in .onnx.")
+        destination = file_destination(path, ".onnx")
 
-        from myna.export.file import is_exported, to_onnx
+        from myna.export.file import to_onnx
 
-        if path.exists() and not is_exported(path):
-            raise InputError(f"{path} exists and was not exported by Myna. Choose another {option('out')}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as partial:
-            partial.write_bytes(to_onnx(model))
+        with reporting(self._quiet):
+            destination.write({path.name: to_onnx(model)})
         return path
 
     def __repr__(self) -> str:

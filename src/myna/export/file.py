@@ -3,14 +3,13 @@
 import json
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from onnx import helper
 
 from myna.export.backbones import photo_features
 from myna.export.dense import dense_outputs
-from myna.export.graph import PRODUCER, Graph, Value
+from myna.export.graph import Graph, Value
 from myna.export.resizing import resize_photo
 from myna.features.image import ImageFeaturizer
 from myna.features.patches import PatchFeaturizer
@@ -38,8 +37,3 @@ def to_onnx(model: FittedModel) -> bytes:
         file = graph.model(image, model.task.export(model.calibration, graph, outputs, image))
     helper.set_model_props(file, {"task": model.task_name, "classes": json.dumps(model.classes)})
     return file.SerializeToString()
-
-
-def is_exported(path: Path) -> bool:
-    with path.open("rb") as file:
-        return PRODUCER.encode() in file.read(16)  # Only the format's version comes before it.

@@ -4,11 +4,15 @@ The cache will not do for this: another run may evict an entry. Nor will a memor
 process's own. The file has no name, so it goes with the last array in it, or with the process.
 """
 
+import io
+import os
+import secrets
 import shutil
 import tempfile
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +42,15 @@ class Stored:
             self.store.read_into(window[row, : columns - left], offset)
 
 
+def unnamed_file(folder: Path) -> io.BufferedRandom:
+    """A file that goes when it is closed. On Windows, `tempfile` would retry an unwritable folder without end."""
+    path, delete_on_close = folder / f".myna-partial-{secrets.token_hex(8)}", getattr(os, "O_TEMPORARY", 0)
+    file = open(path, "xb+", opener=lambda name, flags: os.open(name, flags | delete_on_close, 0o600))  # noqa: SIM115
+    if not delete_on_close:
+        path.unlink()
+    return file
+
+
 def _close(file: Any) -> None:
     with suppress(OSError):
         file.close()
@@ -45,12 +58,13 @@ def _close(file: Any) -> None:
 
 class DiskStore:
     def __init__(self) -> None:
-        self._folder = tempfile.gettempdir()
-        with suppress(OSError):  # Better beside the cache: the temporary folder may be in memory.
-            cache.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=cache.folder()).close()
-            self._folder = str(cache.folder())
-        self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        try:  # Better beside the cache: the temporary folder may be in memory.
+            self._folder = cache.folder()
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = unnamed_file(self._folder)
+        except OSError:
+            self._folder = Path(tempfile.gettempdir())
+            self._file = unnamed_file(self._folder)
         weakref.finalize(self, _close, self._file)
         self.size = 0
 

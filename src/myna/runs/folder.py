@@ -1,27 +1,25 @@
 """The run folder: checking where it goes, writing it whole or not at all, and reading it back."""
 
 import json
-import secrets
 import shutil
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from myna.data.files import CHECKPOINT, is_clutter
 from myna.errors import InputError
 from myna.messages import option
-from myna.runs.format import FORMAT, FORMAT_VERSION, Run, from_saved, to_saved
+from myna.runs.format import FORMAT, FORMAT_VERSION, Run, from_saved, json_bytes, to_saved
 from myna.runs.migration import migrate
+from myna.runs.output_files import STAGING, check_writable, checksum, write_files
 from myna.state import State
 from myna.training.checkpoint_file import has_progress, locked, read_checkpoint, remove_checkpoint
 
 RESULT_FILES = ("report.html", "suspects.csv", "duplicates.csv", "skipped.csv", "repaired.csv")
 _TEXT_FILES = (*RESULT_FILES, "held_out.csv")
-_FILES = ("model.safetensors", "metrics.json", *_TEXT_FILES, "model.json")
-_STAGING = ".myna-partial-"
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
@@ -35,30 +33,18 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 def check_destination(out: Path, overwrite: bool, resume: bool = False) -> State | None:
     """Fail now if the run could not be written later. With `resume`, return the checkpoint, if there is one."""
     again = option("overwrite", True)
-    checkpoint = (
-        read_checkpoint(out) if out.is_dir() and not (overwrite and not resume and read_manifest(out)) else None
-    )
+    checkpoint = read_checkpoint(out) if out.is_dir() else None
     if checkpoint and has_progress(checkpoint) and not (overwrite or resume):
         raise InputError(
             f"{out} holds an unfinished run. Go on with {option('resume', True)}, or start again with {again}."
         )
-    if manifest := read_manifest(out):
+    if read_manifest(out):
         if not (overwrite or resume):
             raise InputError(f"{out} already holds a run. Choose another folder, or replace it with {again}.")
-        if manifest.get("format_version") in (1, 2) and (out / "held_out.csv").exists() and overwrite:
-            raise InputError(f"{out / 'held_out.csv'} was not written by Myna, and a run now has that file. Rename it.")
     elif not checkpoint and out.is_dir() and any(not is_clutter(path.name) for path in out.iterdir()):
         damaged = ", or one whose model.json is damaged" * (out / "model.json").exists()
         raise InputError(f"{out} holds files that are not a Myna run{damaged}. Choose a new or empty folder.")
-    if folders := [name for name in _FILES if (out / name).is_dir()]:
-        raise InputError(f"{out / folders[0]} is a folder that Myna did not write. Move it away.")
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists() or path.is_symlink())
-    if not nearest.is_dir():
-        raise InputError(f"Cannot write the run to {out}: {nearest} is not a folder.")
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(f"Cannot write the run to {out}: {error.strerror}.") from None
+    check_writable(out)
     return checkpoint if resume else None
 
 
@@ -71,48 +57,24 @@ def save_run(out: Path, run: Run, overwrite: bool) -> None:
 
 
 def write_run(out: Path, run: Run) -> None:
-    """A checkpoint in the folder vouches for it until the last file is in."""
-    staging = out / f"{_STAGING}{secrets.token_hex(8)}"
-    try:
-        staging.mkdir(parents=True)
-        _write_files(staging, run)
-        _replace_files(staging, out)
-        for leftover in out.glob(f"{_STAGING}*"):  # Of a run that was killed just here.
-            shutil.rmtree(leftover, ignore_errors=True)
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"Cannot write the run to {out}: {getattr(error, 'strerror', None) or error}.") from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def _write_files(folder: Path, run: Run) -> None:
-    saved = to_saved(run)
+    """Swap Myna's files and no others. A checkpoint vouches for the folder until the last, model.json, is in."""
+    saved, own = to_saved(run), _own_files(out)
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **saved.metadata, "fingerprint": saved.fingerprint}
-    for name, content in (("model.json", manifest), ("metrics.json", run.metrics)):
-        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-        (folder / name).write_bytes(text.encode(errors="backslashreplace"))
-    for name, data in run.files.items():
-        (folder / name).write_bytes(data)
-    save_file(saved.arrays, folder / "model.safetensors")
-    shutil.copymode(folder / "model.json", folder / "model.safetensors")  # safetensors ignores the umask.
+    files = {"model.safetensors": save(saved.arrays), **run.texts(), "model.json": json_bytes(manifest)}
+    # A run of an early format has fewer files, and must not inherit the others.
+    write_files(out, dict.fromkeys(_TEXT_FILES) | files, lambda name, digest: own.get(name) == digest)
+    for leftover in out.glob(f"{STAGING}*"):  # Of a run that was killed just here.
+        shutil.rmtree(leftover, ignore_errors=True)
 
 
-def _replace_files(staging: Path, out: Path) -> None:
-    """Swap Myna's files and no others. The folder itself stays: it may be a mount, or hold the user's notes."""
-    new = {path.name for path in staging.iterdir()}  # A run of an early format has fewer.
-    try:
-        for name in _FILES:
-            if (out / name).exists():
-                (out / name).replace(staging / f"old-{name}")
-            if name in new:
-                (staging / name).replace(out / name)
-    except BaseException:
-        for name in _FILES:
-            if (staging / f"old-{name}").exists():
-                (staging / f"old-{name}").replace(out / name)
-            elif name in new and not (staging / name).exists():
-                (out / name).unlink()
-        raise
+def _own_files(folder: Path) -> dict[str, str]:
+    """The checksums that Myna's files have. In every format, a model that still loads is unchanged."""
+    listed = (read_manifest(folder) or {}).get("checksums")
+    own = listed if isinstance(listed, dict) else {}
+    with suppress(InputError):
+        read_run(folder)
+        own |= {name: checksum((folder / name).read_bytes()) for name in ("model.json", "model.safetensors")}
+    return own
 
 
 def read_run(folder: Path) -> Run:
