@@ -198,7 +198,7 @@ def _with_excluded(setup: Setup, model: FittedModel, scored: Answers) -> Scores 
 
 
 def _seen(dataset: Dataset, features: Features) -> np.ndarray:
-    """The hashes of the training examples and of their duplicates. Rows that repeat by nature are no leak."""
-    if dataset.duplicates is None:
+    """The hashes of the training examples and of their copies. Rows that repeat by nature are no leak."""
+    if dataset.copies is None:
         return features.hashes[:0]
-    return np.unique(features.hashes[np.isin(dataset.duplicates, dataset.duplicates[~dataset.is_scored])])
+    return np.unique(features.hashes[np.isin(dataset.copies, dataset.copies[~dataset.is_scored])])

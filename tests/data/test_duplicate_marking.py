@@ -102,7 +102,7 @@ def test_repeated_rows_are_duplicates_unless_combinations_are_few():
 def test_harmful_groups_come_first():
     splits = objects(["train"] * 6 + ["test", "train"])
     dataset = replace(rows(8), targets=Labels(objects("aaaaaaab")), splits=splits)
-    copies = list_copies(replace(dataset, duplicates=np.array([0, 1, 2, 3, 4, 0, 1, 2])))
+    copies = list_copies(replace(dataset, copies=np.array([0, 1, 2, 3, 4, 0, 1, 2])))
     assert [(group.rows.tolist(), group.conflict, group.leak) for group in copies] == [
         ([2, 7], True, False),
         ([1, 6], False, True),

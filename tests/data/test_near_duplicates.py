@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import load_digits
 
-from myna.data.images.near_duplicates import are_copies, duplicate_groups
+from myna.data.images.near_duplicates import are_alike, duplicate_groups
 from myna.data.images.photo import Photo
 from myna.data.images.signatures import SIGNATURE_LENGTH, SIGNATURE_SIDE, colours, greys, signature
 
@@ -69,7 +69,7 @@ def test_the_search_agrees_with_checking_every_pair():
     first, second = np.triu_indices(40, 1)
     joined = np.zeros((40, 40), bool)
     for mirrored in (False, True):
-        joined[first, second] |= are_copies(rows[first], rows[second], np.full(len(first), mirrored))
+        joined[first, second] |= are_alike(rows[first], rows[second], np.full(len(first), mirrored))
     expected, groups = connected_components(joined, directed=False)[1], duplicate_groups(rows)
     assert len(set(groups)) <= 12
     assert ((groups[:, None] == groups) == (expected[:, None] == expected)).all()

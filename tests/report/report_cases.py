@@ -136,7 +136,7 @@ def judged(task, root, targets, calibration, outputs, inputs=None):
     ids = objects(f"{i}.png" for i in places) if inputs.unit == "photo" else places
     splits, duplicates = objects(["test", "train", "train"])[places % 3], places.copy()
     duplicates[np.isin(places, [0, 2])], duplicates[np.isin(places, [1, 6, 11])] = 0, 1
-    dataset = Dataset(str(root), "made up", ids, inputs, splits, targets, duplicates=duplicates)
+    dataset = Dataset(str(root), "made up", ids, inputs, splits, targets, copies=duplicates)
     dataset = replace(dataset, skipped=(Remark("a.png", "empty file"),), notes=("A note from the reader.",))
 
     compared = task.compare(calibration, outputs, dataset)

@@ -75,7 +75,8 @@ class Dataset(Columns):
     splits: np.ndarray
     targets: Targets = field(default_factory=Targets)
     groups: np.ndarray | None = None  # The user's: examples with one value belong together. "" is no group.
-    duplicates: np.ndarray | None = None  # Once searched for: a number that copies share.
+    duplicates: np.ndarray | None = None  # Once searched for: a number that copies and look-alikes share.
+    copies: np.ndarray | None = None  # The same, but across labels and splits only true copies share one.
     label_format: LabelFormat = field(default_factory=LabelFormat)
     skipped: tuple[Remark, ...] = ()
     repairs: tuple[Remark, ...] = ()  # To examples that are still used.

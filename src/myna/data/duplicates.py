@@ -8,7 +8,8 @@ import numpy as np
 
 from myna.data.components import components, first_equal
 from myna.data.dataset import Dataset
-from myna.data.images.near_duplicates import duplicate_groups
+from myna.data.images.close_comparison import is_copy
+from myna.data.images.near_duplicates import SMALLEST_SIDE, duplicate_groups, link
 from myna.data.images.photo import Photos
 from myna.data.splits import FOLDS, rows_by_value
 from myna.data.targets import Labels
@@ -36,7 +37,7 @@ def mark_duplicate_rows(dataset: Dataset, hashes: np.ndarray, cells: np.ndarray)
         and math.prod(len(np.unique(column)) for column in cells.T) <= _COMBINATIONS_PER_ROW * len(groups)
     ):
         return dataset.noting("The features have so few combinations that most rows repeat, so none counts as a copy.")
-    return replace(dataset, duplicates=groups)
+    return replace(dataset, duplicates=groups, copies=groups)
 
 
 def mark_duplicate_photos(dataset: Dataset, photos: Photos, signatures: np.ndarray) -> Dataset:
@@ -51,7 +52,36 @@ def mark_duplicate_photos(dataset: Dataset, photos: Photos, signatures: np.ndarr
             f"Many photos{where} are nearly the same, like video frames, and only identical ones are kept together, "
             f"so scores may flatter: a test split from other recordings, or {option('group')}, settles it."
         )
-    return replace(dataset, duplicates=groups)
+    return replace(dataset, duplicates=groups, copies=_copies(dataset, photos, signatures, groups))
+
+
+def _copies(dataset: Dataset, photos: Photos, signatures: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The groups, cut up so that only true copies join different labels or splits.
+
+    A close comparison reads both files again, so it is spent only where it decides a conflict or a leak.
+    """
+    kinds = first_equal(zip(groups.tolist(), dataset.targets.answers.tolist(), dataset.splits, strict=True))
+    if not (disputed := _is_mixed(groups, kinds)).any():
+        return groups
+    # The signature of a tiny photo holds about all of it.
+    tiny, intensity_range = np.array([min(photo.size) < SMALLEST_SIDE for photo in photos]), photos.intensity_range()
+    same = first_equal(
+        (group, signature.tobytes() if is_tiny else photo.digest)
+        for group, photo, signature, is_tiny in zip(groups.tolist(), photos, signatures, tiny, strict=True)
+    )
+
+    def confirm(first: int, second: int, mirrored: bool) -> bool:
+        pair = photos.items[first], photos.items[second]
+        return groups[first] == groups[second] and is_copy(*pair, mirrored, intensity_range)
+
+    searched = np.unique(first_equal(zip(same.tolist(), kinds.tolist(), strict=True))[disputed & ~tiny])
+    copies = link(same, signatures, searched, kinds, confirm)
+    return first_equal(np.where(_is_mixed(copies, kinds), copies, -1 - kinds).tolist())
+
+
+def _is_mixed(groups: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Whether each example's group, which goes by its first member, has more than one kind."""
+    return np.isin(groups, groups[kinds != kinds[groups]])
 
 
 def _video_frames(dataset: Dataset, identical: np.ndarray, near: np.ndarray) -> np.ndarray:
@@ -69,19 +99,24 @@ def _video_frames(dataset: Dataset, identical: np.ndarray, near: np.ndarray) -> 
 
 def list_copies(dataset: Dataset) -> list[Copies]:
     """First those whose labels differ, then those in more than one split, then the rest."""
-    if dataset.duplicates is None:
+    if dataset.copies is None:
         return []
-    repeated = np.flatnonzero(np.bincount(dataset.duplicates)[dataset.duplicates] > 1)
-    groups, answers = (repeated[rows] for rows in rows_by_value(dataset.duplicates[repeated])), dataset.targets.answers
+    repeated = np.flatnonzero(np.bincount(dataset.copies)[dataset.copies] > 1)
+    groups, answers = (repeated[rows] for rows in rows_by_value(dataset.copies[repeated])), dataset.targets.answers
     found = (Copies(rows, len(set(answers[rows])) > 1, len(set(dataset.splits[rows])) > 1) for rows in groups)
     return sorted(found, key=lambda copies: (not copies.conflict, not copies.leak))
 
 
 def log_copies(dataset: Dataset, groups: list[Copies]) -> None:
-    if extra := sum(len(copies.rows) - 1 for copies in groups):
+    if dataset.duplicates is None or dataset.copies is None:
+        return
+    if extra := len(dataset) - len(np.unique(dataset.duplicates)):
         nearly = " or nearly the same" if dataset.unit == "photo" else ""
-        log(f"The same{nearly} as another: {count(extra, dataset.unit)}. Myna's folds keep copies together.")
+        log(f"The same{nearly} as another: {count(extra, dataset.unit)}. Myna's folds keep them together.")
     if disputed := [name for copies in groups if copies.conflict for name in dataset.ids[copies.rows]]:
         log(f"Copies with different labels: {some(disputed, 4)}.")
     if leaked := [name for copies in groups if copies.leak for name in dataset.ids[copies.rows]]:
         log(f"Copies in more than one split: {some(leaked, 4)}.")
+    alike, copied = (np.isin(column, column[~dataset.is_scored]) for column in (dataset.duplicates, dataset.copies))
+    if len(names := dataset.ids[alike & ~copied]):
+        log(f"Like a training photo but no copy of it, and so scored as new: {some(names, 4)}.")

@@ -1,13 +1,18 @@
-"""Finding the photos that are copies of one another, though re-encoded, resized, brightened, trimmed or mirrored.
+"""Finding the photos that look alike, as copies do though re-encoded, resized, brightened, trimmed or mirrored.
 
 Coarse shapes give each photo a few candidates. A candidate is laid over the photo, and then their fine details must
 agree everywhere: different photos of one scene share the coarse shapes only.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from myna.data.components import components, first_equal
 from myna.data.images.signatures import GREY, TINT, colours, greys, sides
+from myna.threads import in_threads
+
+Confirm = Callable[[int, int, bool], bool]  # Takes two photos' indices, and whether the second is mirrored.
 
 SMALLEST_SIDE = 40  # With fewer pixels, different digits or glyphs look like copies.
 _LEAST_LIKENESS = (0.7, 0.85, 0.9)  # The cosine of coarse shapes that makes a first, second and third candidate.
@@ -49,16 +54,29 @@ def duplicate_groups(signatures: np.ndarray, shorter_sides: np.ndarray | None = 
     if not len(groups):
         return groups
     side = sides(signatures) if shorter_sides is None else np.minimum(sides(signatures), shorter_sides)
-    searched = np.unique(groups[side >= SMALLEST_SIDE])
+    return link(groups, signatures, np.unique(groups[side >= SMALLEST_SIDE]))
+
+
+def link(
+    groups: np.ndarray,
+    signatures: np.ndarray,
+    searched: np.ndarray,
+    kinds: np.ndarray | None = None,
+    confirm: Confirm | None = None,
+) -> np.ndarray:
+    """Join the groups of `searched` photos that look alike, are of different `kinds`, and pass `confirm`."""
     if len(searched) < 2:
         return groups
-    partners, mirrored = _candidates(*_shapes(greys(signatures)[searched]))
+    partners, mirrored = _candidates(*_shapes(greys(signatures)[searched]), None if kinds is None else kinds[searched])
     for partner, mirror in zip(partners, mirrored, strict=True):
         rows = np.flatnonzero((partner >= 0) & (groups[searched] != groups[searched[partner]]))
         first, second, mirror = searched[rows], searched[partner[rows]], mirror[rows]
         same = np.zeros(len(rows), bool)
         for part in _blocks(len(rows), 64):
-            same[part] = are_copies(signatures[first[part]], signatures[second[part]], mirror[part])
+            same[part] = are_alike(signatures[first[part]], signatures[second[part]], mirror[part])
+        if confirm:
+            pairs = list(zip(first[same], second[same], mirror[same], strict=True))
+            same[same] = list(in_threads(lambda pair: confirm(*pair), pairs, "Comparing look-alikes"))
         groups = components(len(groups), groups[first[same]], groups[second[same]])[groups]
     return groups
 
@@ -77,7 +95,7 @@ def _shapes(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shapes[:, :, ::2].reshape(len(grey), -1), shapes[:, :, 1::2].reshape(len(grey), -1)
 
 
-def _candidates(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _candidates(even: np.ndarray, odd: np.ndarray, kinds: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Ranks × photos: the earlier photos that are most like each (-1 for none), and whether as mirror images.
 
     A few are enough to connect any number of copies, and they bound the work where all photos are alike.
@@ -90,6 +108,8 @@ def _candidates(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.ndarr
         np.matmul(even[part], even[: part.stop].T, out=likeness)
         likeness += np.abs(np.matmul(odd[part], odd[: part.stop].T, out=turning), out=turning)
         likeness[:, part][rows[:, None] <= rows] = -1
+        if kinds is not None:
+            likeness[kinds[part, None] == kinds[: part.stop]] = -1
         for partner, least in zip(partners, _LEAST_LIKENESS, strict=True):
             best = likeness.argmax(1)
             partner[part] = np.where(likeness[rows, best] >= least, best, -1)
@@ -97,8 +117,8 @@ def _candidates(even: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return partners, np.array([(odd * odd[partner]).sum(1) < 0 for partner in partners])
 
 
-def are_copies(first: np.ndarray, second: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
-    """Whether each pair of signatures shows one photo, with the second mirrored where that is asked for."""
+def are_alike(first: np.ndarray, second: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """Whether each pair of signatures may show one photo, with the second mirrored where that is asked for."""
     agreement, mismatch, tint = _compare(first, second, mirrored)
     return (agreement >= _LEAST_AGREEMENT) & (mismatch <= _MOST_MISMATCH) & (tint <= _MOST_TINT)
 
