@@ -9,14 +9,18 @@ import numpy as np
 from myna.data.components import components, first_equal
 from myna.data.dataset import Dataset
 from myna.data.images.close_comparison import is_copy
-from myna.data.images.near_duplicates import SMALLEST_SIDE, duplicate_groups, link
+from myna.data.images.decode import IntensityRange
+from myna.data.images.near_duplicates import SMALLEST_SIDE, duplicate_groups, likeliest_pairs
 from myna.data.images.photo import Photos
 from myna.data.splits import FOLDS, rows_by_value
 from myna.data.targets import Labels
 from myna.messages import log, option
 from myna.text import count, some
+from myna.threads import in_threads
 
 _COMBINATIONS_PER_ROW = 20
+_SMALL_GROUP = 12
+_LOOKS_IF_SMALL, _LOOKS_IF_LARGE = 6, 2  # Close comparisons for each photo of a group. They bound the time.
 
 
 class Copies(NamedTuple):
@@ -60,23 +64,34 @@ def _copies(dataset: Dataset, photos: Photos, signatures: np.ndarray, groups: np
 
     A close comparison reads both files again, so it is spent only where it decides a conflict or a leak.
     """
+    # Photos of one kind share their group, label and split.
     kinds = first_equal(zip(groups.tolist(), dataset.targets.answers.tolist(), dataset.splits, strict=True))
-    if not (disputed := _is_mixed(groups, kinds)).any():
-        return groups
-    # The signature of a tiny photo holds about all of it.
-    tiny, intensity_range = np.array([min(photo.size) < SMALLEST_SIDE for photo in photos]), photos.intensity_range()
-    same = first_equal(
-        (group, signature.tobytes() if is_tiny else photo.digest)
-        for group, photo, signature, is_tiny in zip(groups.tolist(), photos, signatures, tiny, strict=True)
-    )
+    disputed = np.flatnonzero(_is_mixed(groups, kinds))
+    members = [disputed[rows] for rows in rows_by_value(groups[disputed])]
+    copies, intensity_range = np.arange(len(groups)), photos.intensity_range()
 
-    def confirm(first: int, second: int, mirrored: bool) -> bool:
-        pair = photos.items[first], photos.items[second]
-        return groups[first] == groups[second] and is_copy(*pair, mirrored, intensity_range)
+    def compare(rows: np.ndarray) -> np.ndarray:
+        return rows[_copies_in_group(photos[rows], signatures[rows], kinds[rows], intensity_range)]
 
-    searched = np.unique(first_equal(zip(same.tolist(), kinds.tolist(), strict=True))[disputed & ~tiny])
-    copies = link(same, signatures, searched, kinds, confirm)
+    for rows, found in zip(members, in_threads(compare, members, "Comparing look-alikes"), strict=True):
+        copies[rows] = found
     return first_equal(np.where(_is_mixed(copies, kinds), copies, -1 - kinds).tolist())
+
+
+def _copies_in_group(
+    photos: Photos, signatures: np.ndarray, kinds: np.ndarray, intensity_range: IntensityRange
+) -> np.ndarray:
+    """For each photo, the first one that a chain of copies connects it to."""
+    if min(min(photo.size) for photo in photos) < SMALLEST_SIDE:  # Only equal signatures join these, and show all.
+        return np.zeros(len(photos), int)
+    copies = first_equal(photo.digest for photo in photos)
+    rows = np.unique(first_equal(zip(copies.tolist(), kinds.tolist(), strict=True)))
+    looks = _LOOKS_IF_SMALL if len(rows) <= _SMALL_GROUP else _LOOKS_IF_LARGE
+    for one, other, mirrored in likeliest_pairs(signatures[rows], kinds[rows], looks):
+        a, b = sorted(copies[rows[[one, other]]])
+        if a != b and is_copy(photos.items[rows[one]], photos.items[rows[other]], mirrored, intensity_range):
+            copies[copies == b] = a
+    return copies
 
 
 def _is_mixed(groups: np.ndarray, kinds: np.ndarray) -> np.ndarray:

@@ -34,9 +34,11 @@ def align(first: np.ndarray, second: np.ndarray) -> Warp:
     return warp
 
 
-def overlap(first: np.ndarray, second: np.ndarray, warp: Warp, width: float) -> tuple[np.ndarray, np.ndarray]:
+def overlap(
+    first: np.ndarray, second: np.ndarray, warp: Warp, width: float, step: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """The part that both show, on one grid and blurred over `width` pixels. Channels come first."""
-    here, there = _shared_places(first, second, warp, 1)
+    here, there = _shared_places(first, second, warp, step)
     return _sample(first, here, width), _sample(second, there, width)
 
 

@@ -29,7 +29,7 @@ def is_copy(first: Photo, second: Photo, mirrored: bool, intensity_range: Intens
     a, b = _read_at_one_scale(first, second, intensity_range)
     b = b[..., ::-1] if mirrored else b
     warp = align(_grey(a), _grey(b))
-    x, y = overlap(a, b, warp, 1)
+    x, y = overlap(a, b, warp, 1, step=3)
     curves = np.stack(list(map(_tone_curves, x, y)), 1)
     p, q = overlap(_planes(a, curves[0]), _planes(b, curves[1]), warp, 0.5)
 
@@ -60,7 +60,7 @@ def _planes(image: np.ndarray, curves: np.ndarray) -> np.ndarray:
 
 def _tone_curves(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
     """Histogram matching: for each of two channels, its 256 levels on a shared scale. What one clips, both clip."""
-    knots = np.quantile([a[::2, ::2].ravel(), b[::2, ::2].ravel()], _QUANTILES, axis=1)
+    knots = np.quantile([a.ravel(), b.ravel()], _QUANTILES, axis=1)
     unclipped = knots[(knots.min(1) > _UNCLIPPED[0]) & (knots.max(1) < _UNCLIPPED[1])]
     knots = unclipped if len(unclipped) > 2 else knots
     # A defect may lie beyond the quantiles, so the curves go straight on until one reaches black or white.

@@ -4,15 +4,12 @@ Coarse shapes give each photo a few candidates. A candidate is laid over the pho
 agree everywhere: different photos of one scene share the coarse shapes only.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from myna.data.components import components, first_equal
 from myna.data.images.signatures import GREY, TINT, colours, greys, sides
-from myna.threads import in_threads
-
-Confirm = Callable[[int, int, bool], bool]  # Takes two photos' indices, and whether the second is mirrored.
 
 SMALLEST_SIDE = 40  # With fewer pixels, different digits or glyphs look like copies.
 _LEAST_LIKENESS = (0.7, 0.85, 0.9)  # The cosine of coarse shapes that makes a first, second and third candidate.
@@ -54,31 +51,25 @@ def duplicate_groups(signatures: np.ndarray, shorter_sides: np.ndarray | None = 
     if not len(groups):
         return groups
     side = sides(signatures) if shorter_sides is None else np.minimum(sides(signatures), shorter_sides)
-    return link(groups, signatures, np.unique(groups[side >= SMALLEST_SIDE]))
-
-
-def link(
-    groups: np.ndarray,
-    signatures: np.ndarray,
-    searched: np.ndarray,
-    kinds: np.ndarray | None = None,
-    confirm: Confirm | None = None,
-) -> np.ndarray:
-    """Join the groups of `searched` photos that look alike, are of different `kinds`, and pass `confirm`."""
+    searched = np.unique(groups[side >= SMALLEST_SIDE])
     if len(searched) < 2:
         return groups
-    partners, mirrored = _candidates(*_shapes(greys(signatures)[searched]), None if kinds is None else kinds[searched])
+    partners, mirrored = _candidates(*_shapes(greys(signatures)[searched]), _LEAST_LIKENESS)
     for partner, mirror in zip(partners, mirrored, strict=True):
         rows = np.flatnonzero((partner >= 0) & (groups[searched] != groups[searched[partner]]))
         first, second, mirror = searched[rows], searched[partner[rows]], mirror[rows]
         same = np.zeros(len(rows), bool)
         for part in _blocks(len(rows), 64):
             same[part] = are_alike(signatures[first[part]], signatures[second[part]], mirror[part])
-        if confirm:
-            pairs = list(zip(first[same], second[same], mirror[same], strict=True))
-            same[same] = list(in_threads(lambda pair: confirm(*pair), pairs, "Comparing look-alikes"))
         groups = components(len(groups), groups[first[same]], groups[second[same]])[groups]
     return groups
+
+
+def likeliest_pairs(signatures: np.ndarray, kinds: np.ndarray, most: int) -> Iterator[tuple[int, int, bool]]:
+    """Each photo with the `most` earlier ones of another kind that are most like it, and whether as mirror images."""
+    partners, mirrored = _candidates(*_shapes(greys(signatures)), [0] * most, kinds)
+    for rank, row in np.argwhere(partners >= 0).tolist():
+        yield row, partners[rank, row], mirrored[rank, row]
 
 
 def _blocks(count: int, size: int = _BLOCK) -> list[slice]:
@@ -95,12 +86,14 @@ def _shapes(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shapes[:, :, ::2].reshape(len(grey), -1), shapes[:, :, 1::2].reshape(len(grey), -1)
 
 
-def _candidates(even: np.ndarray, odd: np.ndarray, kinds: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _candidates(
+    even: np.ndarray, odd: np.ndarray, least_likeness: Sequence[float], kinds: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Ranks × photos: the earlier photos that are most like each (-1 for none), and whether as mirror images.
 
     A few are enough to connect any number of copies, and they bound the work where all photos are alike.
     """
-    partners = np.full((len(_LEAST_LIKENESS), len(even)), -1)
+    partners = np.full((len(least_likeness), len(even)), -1)
     space = np.empty((2, _BLOCK * len(even)), np.float32)
     for part in _blocks(len(even)):
         rows = np.arange(part.stop - part.start)
@@ -110,7 +103,7 @@ def _candidates(even: np.ndarray, odd: np.ndarray, kinds: np.ndarray | None) -> 
         likeness[:, part][rows[:, None] <= rows] = -1
         if kinds is not None:
             likeness[kinds[part, None] == kinds[: part.stop]] = -1
-        for partner, least in zip(partners, _LEAST_LIKENESS, strict=True):
+        for partner, least in zip(partners, least_likeness, strict=True):
             best = likeness.argmax(1)
             partner[part] = np.where(likeness[rows, best] >= least, best, -1)
             likeness[rows, best] = -1
