@@ -19,6 +19,7 @@ from myna.text import count, some
 from myna.threads import in_threads
 
 _COMBINATIONS_PER_ROW = 20
+_MOST_COPIES = 20  # Of one row.
 _SMALL_GROUP = 12
 _LOOKS_IF_SMALL, _LOOKS_IF_LARGE = 6, 2  # Close comparisons for each photo of a group. They bound the time.
 
@@ -41,6 +42,8 @@ def mark_duplicate_rows(dataset: Dataset, hashes: np.ndarray, cells: np.ndarray)
         and math.prod(len(np.unique(column)) for column in cells.T) <= _COMBINATIONS_PER_ROW * len(groups)
     ):
         return dataset.noting("The features have so few combinations that most rows repeat, so none counts as a copy.")
+    # The same goes for one row that recurs very often, such as an empty one. In one fold, that fold could not learn it.
+    groups = np.where(sizes[groups] > max(_MOST_COPIES, len(groups) / 20), np.arange(len(groups)), groups)
     return replace(dataset, duplicates=groups, copies=groups)
 
 

@@ -49,10 +49,7 @@ class TableFeaturizer(Featurizer):
             raise InputError(f"No value of a feature occurs twice in the training rows of {dataset.source}.")
         id_column = max(ids, key=lambda name: first.column(first.names.index(name)).n_unique(), default=None)
         time = _time_column(first, columns, cells, config.time)
-        support, non_ids = (
-            Support.fit(columns, cells, time),
-            (*config.feature_names, *(first.names[p] for p in rows.reserved)),
-        )
+        non_ids = (*config.feature_names, *(first.names[place] for place in rows.reserved))
         return cls(tuple(columns), encoder, id_column, tuple(notes), Support.fit(columns, cells, time), time, non_ids)
 
     def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "TableFeatures"]:

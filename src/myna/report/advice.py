@@ -117,7 +117,9 @@ def steps(subject: Subject) -> Iterator[Point]:
             "Or train without the flagged ones, which leaves a test split whole:",
             f"myna train DATA --out NEW_RUN --exclude {'AUDIT' if subject.audit else 'RUN'}/suspects.csv",
         )
-    if subject.scores.get("seen_in_training") or (subject.audit and subject.findings.copies):
+    if subject.scores.get("seen_in_training") or any(
+        each.conflict or each.leak for each in subject.findings.copies if subject.audit
+    ):
         yield Point("Remove the copies", f"Keep each {unit} in one split and under one label.")
     if not subject.audit:
         yield from _to_a_better_model(subject, mark)
