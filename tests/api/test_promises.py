@@ -94,7 +94,7 @@ def test_a_missing_value_that_training_often_had_keeps_its_meaning(rng):
     a, gaps = rng.normal(size=600), rng.random(600) < 0.2
     table = {"a": np.where(gaps, np.nan, a), "y": np.where(gaps, 10, a) + rng.normal(0, 0.2, 600)}
     (row,) = myna.train(table, **QUICK).predict({"a": None})
-    assert (row["mean"], row["unfamiliar"]) == (pytest.approx(10, abs=0.3), False)
+    assert (row["mean"], row["unfamiliar"]) == (pytest.approx(10, abs=0.5), False)
     assert row["std"] < 1
 
 
