@@ -69,6 +69,24 @@ def voc(path, boxes, size=SIZE, head="", extra=""):
     return write(path, f"<annotation>{head}{frame}{objects}</annotation>")
 
 
+def labelme(path, shapes, size=SIZE, **extra):
+    """A shape is a box, or the keys of one in the file."""
+    shapes = [
+        s if isinstance(s, dict) else {"label": s[0], "points": [s[3:], s[1:3]], "shape_type": "rectangle"}
+        for s in shapes
+    ]
+    content = {"version": "5.4.1", "flags": {}, "shapes": shapes, "imagePath": f"{path.stem}.jpg", "imageData": None}
+    return write(path, json.dumps(content | {"imageHeight": size[1], "imageWidth": size[0]} | extra))
+
+
+def labelled(dataset):
+    """For each photo, its split and its class."""
+    return {
+        name: (split, label)
+        for name, split, label in zip(dataset.ids, dataset.splits, dataset.targets.answers, strict=True)
+    }
+
+
 def boxes_in(dataset):
     return [dataset.targets.boxes(row, photo, dataset.targets.classes) for row, photo in enumerate(dataset.photos)]
 

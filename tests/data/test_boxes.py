@@ -304,3 +304,74 @@ def test_options_that_do_not_apply_are_refused(tmp_path, data):
     ]:
         with pytest.raises(InputError, match=message):
             read(root, **options)
+
+
+@pytest.mark.parametrize(
+    ("lists", "splits"),
+    [
+        ({"train.txt": "ab", "test.txt": "c"}, ["train", "train", "test"]),
+        ({"pets_train.txt": "a", "pets_val.txt": "b"}, ["train", "validation"]),
+        ({"train.txt": "abc", "valid.txt": "c"}, ["train", "train", "validation"]),
+        ({"train.txt": "abc", "test.txt": "abc"}, ["train"] * 3),
+        ({"test.txt": "a"}, ["test", "train", "train"]),
+        ({"train.txt": "a"}, ["train"] * 3),
+    ],
+)
+def test_darknets_lists_are_splits(tmp_path, lists, splits):
+    for stem in "abc":
+        photo(tmp_path / f"obj/{stem}.jpg")
+        yolo(tmp_path / f"obj/{stem}.txt", [CAT])
+    for name, stems in lists.items():
+        write(tmp_path / name, "".join(f"data/obj/{stem}.jpg\n" for stem in stems))
+    assert read(tmp_path).splits.tolist() == splits
+
+
+def test_data_yaml_may_only_count_its_classes(tmp_path):
+    photo(tmp_path / "images/a.jpg")
+    yolo(tmp_path / "labels/a.txt", [CAT, DOG])
+    write(tmp_path / "data.yaml", "train: images\nval: images\nnc: 2")
+    write(tmp_path / "yolov8.yaml", "nc: 80\nbackbone: []")
+    assert read(tmp_path).targets.classes == ["class_0", "class_1"]
+
+
+@pytest.mark.parametrize(
+    ("place", "top"), [("project/datasets/pets", "pets"), ("datasets/pets", "pets"), ("elsewhere", "{}/elsewhere")]
+)
+@pytest.mark.parametrize("has_local_photos", [False, True])
+def test_the_path_in_data_yaml_wins_where_it_exists(tmp_path, place, top, has_local_photos):
+    for stem in "ab":
+        photo(tmp_path / place / f"images/train/{stem}.jpg")
+    yolo(tmp_path / place / "labels/train/a.txt", [CAT])
+    for name in ("train/b", "val/c") if has_local_photos else ():
+        photo(tmp_path / f"project/images/{name}.jpg")
+        yolo(tmp_path / f"project/labels/{name}.txt", [DOG])
+    config = write(
+        tmp_path / "project/data.yaml", f"path: {top.format(tmp_path)}\ntrain: images/train\nnames: [cat, dog]"
+    )
+    for data in (config, config.parent):
+        assert boxes_of(read(data, unlabelled="background")) == [("train", [CAT]), ("train", [])]
+
+
+def test_an_object_given_twice_is_one(tmp_path):
+    dataset = read(one_yolo_file(tmp_path, "0 .3 .3 .4 .4\n1 .3 .3 .4 .4\n0 0.30 0.3 0.4 0.400"))
+    assert boxes_of(dataset) == [("train", [CAT, ("dog", *CAT[1:])])]
+    assert reasons(dataset.repairs) == ["repeated object dropped"]
+
+
+@pytest.mark.parametrize("layout", ["coco", "voc"])
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_photos_on_their_side_decide_the_frame_of_the_whole_file(tmp_path, layout, is_stored):
+    box = ("cat", 4, 2, 12, 10)
+    photos = {"a": ((40, 20), 6), "b": ((40, 20), 3), "c": ((20, 20), 6), "d": ((40, 20), 1)}
+    frames = {stem: size if is_stored or way != 6 else size[::-1] for stem, (size, way) in photos.items()}
+    for stem, (size, way) in photos.items():
+        photo(tmp_path / f"{stem}.jpg", size, way)
+        if layout == "voc":
+            voc(tmp_path / f"{stem}.xml", [box], frames[stem])
+    if layout == "coco":
+        content = json.loads(coco(tmp_path / "all.json", {f"{stem}.jpg": [box] for stem in photos}).read_text())
+        for image, (width, height) in zip(content["images"], frames.values(), strict=True):
+            image |= {"width": width, "height": height}
+        write(tmp_path / "all.json", json.dumps(content))
+    turned = [("cat", 10, 4, 18, 12), ("cat", 28, 10, 36, 18), ("cat", 10, 4, 18, 12), box]
+    assert [boxes[0] for _, boxes in boxes_of(read(tmp_path))] == (turned if is_stored else [box] * 4)

@@ -14,7 +14,7 @@ import myna
 from myna import InputError
 from myna.data.exclusion import exclude
 from myna.data.formats.probabilities import read_probabilities
-from myna.data.targets import Masks, Objects
+from myna.data.targets import Labels, Masks, Objects
 
 SPLINTERS = [
     *(b"", b"-1", b"0", b"1e999", b"NaN", b"null", b"true", b"[]", b"{}", b'""', b"[[]]", b'"../../x"', b"9" * 30),
@@ -30,7 +30,41 @@ COCO = {
         for i, outline in enumerate([[[1, 2, 9, 2, 5, 8]], {"size": [20, 24], "counts": [30, 50, 400]}])
     ],
 }
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg=="
+LABELME = {
+    "flags": {"a": True},
+    "shapes": [
+        {"label": "a", "points": [[1, 2], [9, 8]], "group_id": 1, "shape_type": kind, "mask": PNG}
+        for kind in ("rectangle", "circle", "line", "polygon", "mask", "point")
+    ],
+    "imagePath": "0.png",
+    "imageWidth": 24,
+    "imageHeight": 20,
+}
+CVAT = """<annotations><image name="0.png" subset="train" width="24" height="20"><tag label="a"/>
+<box label="a" xtl="1" ytl="2" xbr="9" ybr="8" rotation="10"/><polygon label="a" points="1,2;9,2;5,8" group_id="1"/>
+<ellipse label="a" cx="9" cy="9" rx="3" ry="2"/><mask label="a" rle="1, 5" left="2" top="3" width="3" height="2"/>
+</image><image name="1.png"/><track label="a"><box frame="0" xtl="1" ytl="2" xbr="9" ybr="8"/></track></annotations>"""
+REGIONS = [
+    {"x": 5, "y": 5, "width": 50, "height": 50, "rotation": 10, "rectanglelabels": ["a"]},
+    {"x": 50, "y": 50, "radiusX": 10, "radiusY": 20, "ellipselabels": ["a"]},
+    {"points": [[5, 5], [50, 5], [25, 50]], "polygonlabels": ["a"]},
+    {"rle": [0, 0, 7, 128, 57, 27, 255, 240, 119, 255, 240], "brushlabels": ["a"]},
+    {"choices": ["a"]},
+]
+RESULTS = [{"id": i, "original_width": 24, "original_height": 20, "value": value} for i, value in enumerate(REGIONS)]
+TASKS = [{"data": {"image": f"/data/upload/1/{i}.png"}, "annotations": [{"result": RESULTS}]} for i in range(2)]
+ROWS = [{"file_name": f"{i}.png", "label": "ab"[i]} for i in range(2)]
+OBJECTS = {"objects": {"bbox": [[1, 2, 8, 6]], "categories": [0]}}
 FILES = {
+    "labelme": {"0.json": json.dumps(LABELME), "1.json": json.dumps(LABELME)},
+    "cvat": {"annotations.xml": CVAT},
+    "label studio": {"export.json": json.dumps(TASKS)},
+    "jsonl": {"metadata.jsonl": "\n".join(json.dumps(row | OBJECTS) for row in ROWS)},
+    "json": {"labels.json": json.dumps(ROWS)},
+    "tables": {"train.csv": "id,kind\n0,a\n1,b\n", "test.csv": "image,kind\n1.png,b\n"},
+    "box table": {"boxes.csv": "image,class,xmin,ymin,xmax,ymax\n0.png,a,1,2,9,8\n1.png,b,1,2,9,8\n"},
+    "darknet": {"0.txt": "0 .5 .5 .2 .2", "1.txt": "0 .5 .5 .2 .2", "train.txt": "x/0.png", "test.txt": "x/1.png"},
     "coco": {"labels.json": json.dumps(COCO)},
     "voc": {"0.xml": VOC, "1.xml": VOC},
     "yolo": {
@@ -74,7 +108,12 @@ def read_whole(root, targets):
 
 @pytest.mark.parametrize(
     ("kind", "targets"),
-    [("coco", Objects), ("coco", Masks), ("voc", None), ("yolo", None), ("yolo", Masks), ("metadata", None)],
+    [
+        *((kind, None) for kind in ("voc", "yolo", "metadata", "json", "tables", "box table", "darknet")),
+        *((kind, Objects) for kind in ("coco", "labelme", "cvat", "label studio", "jsonl")),
+        *((kind, Masks) for kind in ("coco", "yolo", "labelme", "cvat", "label studio")),
+        *((kind, Labels) for kind in ("cvat", "label studio", "jsonl")),
+    ],
 )
 def test_label_files(kind, targets, tmp_path, photos):
     for i in range(2):

@@ -197,12 +197,15 @@ def test_masks_that_cannot_be_used(tmp_path):
         read(folder(tmp_path / "many", *(stripes(range(i, i + 10), np.uint16) for i in range(0, 300, 10))))
 
 
-def test_damaged_and_missing_masks_are_skipped(tmp_path):
+def test_a_damaged_mask_stops_the_run_unless_it_may_be_skipped(tmp_path):
     folder(tmp_path, *[stripes([0, 1])] * 4)
     (tmp_path / "masks/0.png").write_bytes((tmp_path / "masks/0.png").read_bytes()[:50])
     (tmp_path / "masks/1.png").unlink()
-    assert reasons(read(tmp_path).skipped) == ["mask: truncated or damaged", "no labels"]
-    assert not masks_of(read(tmp_path, unlabelled="background"))[0].any()
+    with pytest.raises(InputError, match=r'masks.0\.png .*truncated.*unlabelled="skip"'):
+        read(tmp_path)
+    assert reasons(read(tmp_path, unlabelled="skip").skipped) == ["mask: truncated or damaged", "no labels"]
+    save(tmp_path / "masks/0.png", stripes([0, 1]))
+    assert not masks_of(read(tmp_path, unlabelled="background"))[1].any()
 
 
 def test_the_mask_of_a_rotated_photo_may_be_in_either_frame(tmp_path):
@@ -256,3 +259,12 @@ def test_a_speck_of_1_does_not_make_255_ignored(tmp_path, photos):
         (tmp_path / "masks").mkdir(exist_ok=True)
         Image.fromarray(mask).save(tmp_path / "masks" / f"{i}.png")
     assert read(tmp_path).targets.scheme.values == (0, 128, 255)
+
+
+def test_masks_in_stored_pixels_are_turned_by_180_degrees_too(tmp_path):
+    folder(tmp_path, *[stripes([0, 1, 2])] * 2)
+    for i, orientation in enumerate((6, 3)):
+        photo(tmp_path / f"images/{i}.jpg", orientation=orientation)
+    dataset = read(tmp_path)
+    assert np.array_equal(dataset.targets.read(1, dataset.photos.items[1]), np.rot90(stripes([0, 1, 2]), 2))
+    assert dataset.targets.digest(1)

@@ -49,7 +49,7 @@ def test_classes_stay_text(read, label):
     ("text", "message"),
     [
         ("file_name,label\na.png,é\n".encode("cp1252"), "not UTF-8"),
-        ("photo,label\na.png,cat\n", "no header with a column 'file_name'"),
+        ("photo,label\ngone.png,cat\n", "no column that names the photos"),
         ("file_name,kind,owner\na.png,cat,x\n", "target=: kind, owner"),
         ("file_name\na.png\n", "no column of labels"),
         ("file_name,label,Label\na.png,x,y\n", "2 columns called"),

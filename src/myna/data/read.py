@@ -11,20 +11,14 @@ from myna.data.columns import objects
 from myna.data.dataset import Dataset, ReadOptions
 from myna.data.files import is_photo, short_names, walk
 from myna.data.formats.feature_tables import read_feature_files, read_features, read_rows_to_predict, unlabelled_rows
-from myna.data.formats.folders import read_class_folders
-from myna.data.formats.layouts import (
-    build,
-    find_annotations,
-    is_annotation_file,
-    read_annotation_file,
-    refuse_lost_labels,
-)
-from myna.data.formats.metadata import find_metadata, read_metadata
+from myna.data.formats.listing import Listing
+from myna.data.formats.named_file import listing_for
+from myna.data.formats.photo_tables import is_metadata
+from myna.data.formats.recognition import read_photos, refuse_dense_options
 from myna.data.in_memory import as_table, is_path, listed, photos_of
 from myna.data.tables.csv_file import has_column, is_csv, is_table
 from myna.data.tables.in_memory import table_of, table_of_columns
 from myna.data.tables.targets import with_targets
-from myna.data.targets import Labels
 from myna.errors import InputError
 from myna.messages import option
 from myna.text import count, some
@@ -60,7 +54,7 @@ def read_rows(inputs: Any, options: ReadOptions) -> Dataset:
 def _read_memory(data: Any, options: ReadOptions, labels: Any, groups: Any) -> Dataset:
     if options.targets and options.targets.dense:
         raise InputError(f"Myna reads {options.targets.noun} from files. Pass their folder.")
-    _refuse_dense_options("the data", options)
+    refuse_dense_options("the data", options)
     if (given := as_table(data)) is not None:
         table = table_of(given)
         _refuse_table(table.source, options)
@@ -98,58 +92,30 @@ def _groups(groups: Any, dataset: Dataset) -> np.ndarray | None:
     return None if groups is None else _column(groups, "group", dataset).values("group")
 
 
-def _read_path(root: Path, options: ReadOptions) -> Dataset:
-    wanted, found = options.targets, None
-    dense = bool(wanted and wanted.dense)
-    is_metadata = root.name.casefold() == "metadata.csv" and root.is_file() and options.unit != "row"
-    if is_metadata and has_column(root, "file_name"):
-        root = root.parent
-    files = list(walk(root)) if root.is_dir() else []
-    if tables := _feature_tables(root, files):
-        _refuse_table(str(root), options)
-        _refuse_dense_options(str(root), options)
-        return read_feature_files(root, tables, options)
-    if options.unit == "row" and root.exists():
-        raise _not_a_table(str(root), options.columns)
-    if is_annotation_file(root):
-        if wanted and not dense:
-            raise InputError(f"{root} describes boxes or masks. For {wanted.noun}, pass a folder or a table.")
-        found = read_annotation_file(root)
-    elif root.is_dir():
-        tables = [] if dense else find_metadata(root, files)
-        found = None if tables or (wanted and not dense) else find_annotations(root, files, wanted)
-    else:
-        problem = "is not a folder" if root.exists() else "does not exist"
+def _read_path(path: Path, options: ReadOptions) -> Dataset:
+    if path.is_file() and options.unit != "row" and (listing := listing_for(path, options.targets)):
+        return read_photos(listing, options)
+    files = list(walk(path)) if path.is_dir() else []
+    if tables := _feature_tables(path, files):
+        _refuse_table(str(path), options)
+        refuse_dense_options(str(path), options)
+        return read_feature_files(path, tables, options)
+    if options.unit == "row" and path.exists():
+        raise _not_a_table(str(path), options.columns)
+    if not path.is_dir():
         raise InputError(
-            f"{root} {problem}. Pass a folder of labelled photos, a .csv table, a data.yaml or a COCO .json file."
+            f"{path} {'is not a folder' if path.exists() else 'does not exist'}. "
+            "Pass a folder of labelled photos, a table, a data.yaml, or a .json or .xml file of labels."
         )
-    if (options.target or options.group) and not tables:
-        why = "which boxes and masks do not use" if found or dense else f"and {root} has none"
-        raise InputError(f"{option('target' if options.target else 'group')} names a column of metadata.csv, {why}.")
-    if found:
-        return build(found, options)
-    if not tables and not any(map(is_photo, files)):
-        raise InputError(f"{root} holds no photos and no table.")
-    if wanted and dense:
-        raise InputError(f"{root} has no {wanted.noun} that go with its photos. Myna reads COCO, YOLO, VOC and masks.")
-    _refuse_dense_options(str(root), options)
-    if tables:
-        return read_metadata(root, files, tables, options)
-    if wanted and wanted is not Labels:
-        raise InputError(
-            f"{root} has no {wanted.noun} to predict: class folders, boxes and masks give none. "
-            f"Add a metadata.csv with file_name and a column of {wanted.noun}."
-        )
-    dataset = read_class_folders(root, files)
-    if wanted is None:
-        refuse_lost_labels(dataset)
-    return dataset
+    return read_photos(Listing.of(path, files, options.targets), options)
 
 
 def _feature_tables(root: Path, files: list[Path]) -> list[Path]:
     if root.is_file():
         return [root] if is_table(root) else []
-    if any(map(is_photo, files)) or any(has_column(path, "file_name") for path in find_metadata(root, files)):
+    if any(map(is_photo, files)) or any(
+        is_metadata(path) and is_table(path) and has_column(path, "file_name") for path in files
+    ):
         return []
     return list(filter(is_csv, files)) or list(filter(is_table, files))[:1]
 
@@ -161,11 +127,4 @@ def _not_a_table(name: str, columns: Sequence[str]) -> InputError:
 def _refuse_table(source: str, options: ReadOptions) -> None:
     if options.unit == "photo" or (options.targets and options.targets.dense):
         needs = "the model reads photos" if options.unit else "boxes and masks need photos"
-        raise InputError(f"{source} is a table of features, and {needs}. List photos in a metadata.csv.")
-
-
-def _refuse_dense_options(source: str, options: ReadOptions) -> None:
-    if options.unlabelled:
-        raise InputError(f"{option('unlabelled')} is for boxes and masks, and Myna found none in {source}.")
-    if options.ignore_index is not None:
-        raise InputError(f"{option('ignore_index')} is for masks, and Myna found none in {source}.")
+        raise InputError(f"{source} is a table of features, and {needs}. None of its columns names photos that exist.")

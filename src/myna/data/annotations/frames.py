@@ -10,7 +10,7 @@ from PIL import Image
 from myna.data.annotations.masks import classify_values, mask_size, read_pixels
 from myna.data.annotations.outlines import rasterise
 from myna.data.annotations.scheme import MaskScheme
-from myna.data.annotations.shapes import SHARES, Drawing, Size
+from myna.data.annotations.shapes import SHARES, Drawing, Size, StoredMask
 from myna.data.images.decode import UnreadableError, turn, turned_size
 from myna.data.images.photo import Photo
 from myna.errors import InputError
@@ -44,22 +44,22 @@ def boxes_in(drawing: Drawing, photo: Photo, classes: Sequence[str]) -> tuple[Bo
     return Boxes(inside.reshape(-1, 4)[kept], labels[kept], ignored[kept]), repairs
 
 
-def check_mask(source: Path | Drawing, photo: Photo) -> list[str]:
+def check_mask(source: Path | StoredMask | Drawing, photo: Photo) -> list[str]:
     """The repairs that `read_mask` will make."""
-    if isinstance(source, Path):
-        _mask_orientation(source, mask_size(source), photo)
+    if not isinstance(source, Drawing):
+        _mask_orientation(source, mask_size(_file(source)), photo)
         return []
     bare = sum(not shape.has_outline for shape in source.shapes)
     return _choose_frame(source, photo)[2] + ["box without an outline ignored"] * bare
 
 
-def read_mask(source: Path | Drawing, photo: Photo, scheme: MaskScheme) -> np.ndarray:
+def read_mask(source: Path | StoredMask | Drawing, photo: Photo, scheme: MaskScheme) -> np.ndarray:
     """Class indices as int16, the size of the upright photo, with IGNORED for what counts as no class."""
-    if isinstance(source, Path):
+    if not isinstance(source, Drawing):
         try:
-            indices = classify_values(read_pixels(source), scheme)
+            indices = classify_values(read_pixels(_file(source)), scheme)
         except UnreadableError as error:  # It was whole when the data set was read.
-            raise InputError(f"Cannot read {source} any more: {error}.") from None
+            raise InputError(f"Cannot read {_file(source)} any more: {error}.") from None
         orientation = _mask_orientation(source, (indices.shape[1], indices.shape[0]), photo)
     else:
         drawing, orientation, _ = _choose_frame(source, photo)
@@ -69,28 +69,50 @@ def read_mask(source: Path | Drawing, photo: Photo, scheme: MaskScheme) -> np.nd
     return np.asarray(turn(Image.fromarray((indices + 1).astype(np.uint8)), orientation)).astype(np.int16) - 1
 
 
-def _mask_orientation(path: Path, size: Size, photo: Photo) -> int:
-    if size not in (photo.size, turned_size(photo.size, photo.header.orientation)):
-        sizes = ["{} × {}".format(*pair) for pair in (size, photo.size)]
-        raise InputError(f"The mask {path} is {sizes[0]}, but its photo {photo.name} is {sizes[1]}.")
-    return 1 if size == photo.size else photo.header.orientation
+def _file(mask: Path | StoredMask) -> Path:
+    return mask.path if isinstance(mask, StoredMask) else mask
+
+
+def _mask_orientation(mask: Path | StoredMask, size: Size, photo: Photo) -> int:
+    for fitting, orientation in _frames(photo, isinstance(mask, StoredMask)):
+        if size == fitting:
+            return orientation
+    sizes = ["{} × {}".format(*pair) for pair in (size, photo.size)]
+    raise InputError(f"The mask {_file(mask)} is {sizes[0]}, but its photo {photo.name} is {sizes[1]}.")
+
+
+def _frames(photo: Photo, stored_first: bool) -> list[tuple[Size, int]]:
+    """The photo's size, upright and stored, each with the EXIF orientation that makes it upright."""
+    orientation = photo.header.orientation
+    frames = [(photo.size, 1), (turned_size(photo.size, orientation), orientation)]
+    return frames[::-1] if stored_first else frames
+
+
+def fits(drawing: Drawing, size: Size) -> bool:
+    return all(s.xyxy[2] <= 1.05 * size[0] and s.xyxy[3] <= 1.05 * size[1] for s in drawing.shapes)
+
+
+def same_shape(a: Size, b: Size) -> bool:
+    """To within a pixel."""
+    return abs(a[0] * b[1] - a[1] * b[0]) <= max(*a, *b)
 
 
 def _choose_frame(drawing: Drawing, photo: Photo) -> tuple[Drawing, int, list[str]]:
     """The drawing, the EXIF orientation that makes it upright, and the repairs."""
-    frame, upright, orientation = drawing.frame, photo.size, photo.header.orientation
-    if frame is None or frame in (SHARES, upright) or not drawing.shapes:
-        return drawing, 1, []
-    if frame == (stored := turned_size(upright, orientation)):
-        return drawing, orientation, []
-
-    def fits(size: Size) -> bool:
-        return all(s.xyxy[2] <= 1.05 * size[0] and s.xyxy[3] <= 1.05 * size[1] for s in drawing.shapes)
-
-    for size, way in ((upright, 1), (stored, orientation)):
-        same_shape = abs(frame[0] * size[1] - frame[1] * size[0]) <= max(*frame, *size)  # To within a pixel.
-        if same_shape and fits(frame):
-            return drawing, way, ["labels scaled from their declared size to the photo's"]
-    if not fits(upright):
+    frame, frames = drawing.frame, _frames(photo, drawing.stored)
+    usual_size, usual_orientation = frames[0]
+    if frame is None or frame == SHARES or not drawing.shapes:
+        return drawing, usual_orientation, []
+    for size, orientation in frames:
+        if frame == size:
+            return drawing, orientation, []
+    for size, orientation in frames:
+        if same_shape(frame, size) and fits(drawing, frame):
+            return drawing, orientation, ["labels scaled from their declared size to the photo's"]
+    if not fits(drawing, usual_size):
         raise UnreadableError("its labels are for a photo of another shape")
-    return replace(drawing, frame=None), 1, ["declared size differs, labels taken in the photo's pixels"]
+    return (
+        replace(drawing, frame=None),
+        usual_orientation,
+        ["declared size differs, labels taken in the photo's pixels"],
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class Shape:
     def has_outline(self) -> bool:
         return bool(self.polygons) or self.runs is not None
 
+    def key(self) -> tuple[object, ...]:
+        """Equal for shapes that are the same in every number."""
+        arrays = (*self.polygons, *([self.runs.lengths] if self.runs else []))
+        return self.label, self.xyxy, self.ignored, *(array.tobytes() for array in arrays)
+
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
@@ -36,9 +42,10 @@ class Drawing:
 
     shapes: tuple[Shape, ...] = ()
     frame: Size | None = None  # The photo's size as the file declares it. (1, 1) means shares of the photo.
+    stored: bool = False  # The file as a whole is in stored pixels, before the photos' EXIF rotation.
 
     def digest(self) -> bytes:
-        digest = hashlib.sha256(ascii(self.frame).encode())
+        digest = hashlib.sha256(ascii(self.frame).encode() + b"stored" * self.stored)
         for shape in self.shapes:
             digest.update(ascii((shape.label, shape.xyxy, shape.ignored)).encode())
             for array in (*shape.polygons, *([shape.runs.lengths] if shape.runs else [])):
@@ -46,7 +53,18 @@ class Drawing:
         return digest.digest()
 
 
+@dataclass(frozen=True, slots=True)
+class StoredMask:
+    """A mask's file that is in stored pixels, before its photo's EXIF rotation."""
+
+    path: Path
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.path.read_bytes() + b"stored").digest()
+
+
 SHARES: Size = (1, 1)
+NO_CLASS = "__ignore__"  # LabelMe's label for a region that belongs to no class.
 
 
 def bounds(points: np.ndarray) -> Corners:

@@ -1,54 +1,163 @@
-"""The reader for class folders: DATA/class/photo or DATA/split/class/photo."""
+"""The reader for class folders: DATA/class/photo, with splits above or below the classes, inside any other folders."""
 
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from myna.data.columns import objects
-from myna.data.dataset import SPLIT_NAMES, Dataset, Remark
-from myna.data.files import clean_name, is_clutter, is_photo
+from myna.data.dataset import SPLIT_NAMES, SPLITS, Dataset, Remark, Split
+from myna.data.files import clean_name, is_clutter
+from myna.data.formats.listing import Listing
+from myna.data.formats.pairing import LABEL_WORDS, PHOTO_WORDS, folders_of, name_in, split_of, splits_among, words
+from myna.data.formats.split_lists import UNLISTED, Splits
 from myna.data.images.photo import Photo, Photos
 from myna.data.targets import Labels
 from myna.errors import InputError
+from myna.messages import option
 from myna.text import some
 
+Steps = tuple[str, ...]
+Tree = dict[Steps, Steps]  # Each folder of photos, and the part of its path that has no meaning yet.
+Places = dict[Steps, tuple[Split | None, str]]  # The split and the class of each folder that has a class.
 
-def read_class_folders(root: Path, files: list[Path]) -> Dataset:
-    places = {path: path.relative_to(root).parts for path in files}
-    has_splits = _has_splits(root, [parts for path, parts in places.items() if is_photo(path)])
-    depth = 1 if has_splits else 0
-    examples, skipped = [], []
-    for path, parts in places.items():
-        name = "/".join(parts)
-        if len(parts) < depth + 2:
-            if is_photo(path):
-                skipped.append(Remark(name, "not in a class folder"))
-        elif not is_photo(path):
-            skipped.append(Remark(name, "not a kind of photo that Myna reads"))
-        else:
-            split = SPLIT_NAMES[parts[0].casefold()] if has_splits else "train"
-            examples.append((name, Photo(path), split, clean_name(parts[depth])))
-    if not examples or (not has_splits and all(label.casefold() in SPLIT_NAMES for *_, label in examples)):
-        raise InputError(
-            f"{root} has photos but no labels. Put them in one folder per class, "
-            "or add a metadata.csv with the columns file_name and label. "
-            "For boxes or masks, export COCO, YOLO, Pascal VOC or mask images."
+_ROLES = {*PHOTO_WORDS, *LABEL_WORDS, *SPLIT_NAMES}
+
+
+@dataclass(frozen=True)
+class ClassFolders:
+    listing: Listing
+    classes: dict[Path, str]  # Of the photos that have one.
+    splits: dict[Path, Split | None]
+    problem: str | None  # Why the folders cannot be read as they are.
+
+    @classmethod
+    def of(cls, listing: Listing) -> "ClassFolders":
+        steps = {photo: folders_of(listing.root, photo) for photo in listing.photos}
+        arranger = _Arranger(Counter(steps.values()))
+        places = arranger.arrange()
+        placed = {photo: places[folder] for photo, folder in steps.items() if folder in places}
+        classes = {photo: clean_name(label) for photo, (_, label) in placed.items()}
+        return cls(listing, classes, {photo: split for photo, (split, _) in placed.items()}, arranger.problem)
+
+    @property
+    def are_plausible(self) -> bool:
+        """Whether there are two names that say something else than `images` or `train`."""
+        return sum(_ROLES.isdisjoint(words(name)) for name in set(self.classes.values())) > 1
+
+    def read(self, splits: Splits, is_asked_for: bool) -> Dataset:
+        root, names = self.listing.root, sorted(set(self.classes.values()))
+        if self.problem:
+            raise InputError(f"{root} {self.problem}")
+        if not self.classes:
+            raise InputError(
+                f"{root} has photos but no labels. Put them in one folder per class, or add a table with the columns "
+                "file_name and label. For boxes or masks, export COCO, YOLO, Pascal VOC or mask images."
+            )
+        if not is_asked_for and {"images", "jpegimages"} & set(map(str.casefold, names)):
+            raise InputError(
+                f"{root} looks like photos with boxes or masks, but Myna found none that it reads. "
+                f"If its folders ({some(names)}) really are classes, pass {option('task', 'classify')}."
+            )
+        photos, parents = list(self.classes), self._parents()
+        dataset = Dataset(
+            str(root),
+            "class folders",
+            objects(name_in(root, photo) for photo in photos),
+            Photos(objects(map(Photo, photos))),
+            objects(splits.of(photo, self.splits[photo]) for photo in photos),
+            Labels(objects(self.classes.values())),
+            skipped=tuple(self._skipped(parents)),
+            notes=self._empty_folders(parents),
         )
-    folders = sorted(filter(Path.is_dir, root.glob("*/*" if has_splits else "*")))
-    visible = [path for path in folders if not any(map(is_clutter, path.relative_to(root).parts))]
-    empty = [path.relative_to(root) for path in visible if all(is_clutter(entry.name) for entry in path.iterdir())]
-    notes = (f"These class folders are empty: {some(path.as_posix() for path in empty)}.",) if empty else ()
-    ids, photos, splits, labels = map(objects, zip(*examples, strict=True))
-    return Dataset(
-        str(root), "class folders", ids, Photos(photos), splits, Labels(labels), skipped=tuple(skipped), notes=notes
-    )
+        return dataset.skip(~dataset.splits.astype(bool), UNLISTED)
+
+    def _parents(self) -> set[Steps]:
+        """The folders that hold class folders."""
+        found = {(folders_of(self.listing.root, photo), label) for photo, label in self.classes.items()}
+        return {steps[:i] for steps, label in found for i, name in enumerate(steps) if clean_name(name) == label}
+
+    def _skipped(self, parents: set[Steps]) -> list[Remark]:
+        listing = self.listing
+        reasons = {photo: "not in a class folder" for photo in listing.photos if photo not in self.classes}
+        reasons |= dict.fromkeys(listing.masks, "a mask, not a photo")
+        for path in listing.files:
+            steps = folders_of(listing.root, path)
+            if steps not in parents and any(steps[:i] in parents for i in range(len(steps))):
+                reasons[path] = "not a kind of photo that Myna reads"
+        return sorted(Remark(name_in(listing.root, path), reason) for path, reason in reasons.items())
+
+    def _empty_folders(self, parents: set[Steps]) -> tuple[str, ...]:
+        root = self.listing.root
+        inside = (path for steps in parents for path in root.joinpath(*steps).iterdir() if not is_clutter(path.name))
+        empty = [path for path in inside if path.is_dir() and all(is_clutter(entry.name) for entry in path.iterdir())]
+        return (f"These class folders are empty: {some(sorted(name_in(root, p) for p in empty))}.",) if empty else ()
 
 
-def _has_splits(root: Path, photos: list[tuple[str, ...]]) -> bool:
-    # A folder called `train` with photos directly inside may be a class, beside `car` and `bus`.
-    splits = {parts[0] for parts in photos if len(parts) > 2 and parts[0].casefold() in SPLIT_NAMES}
-    others = {parts[0] for parts in photos if len(parts) > 1 and parts[0].casefold() not in SPLIT_NAMES}
-    if splits and others:
-        raise InputError(
-            f"{root} has split folders ({some(sorted(splits))}) beside other folders of photos "
-            f"({some(sorted(others))}). Move those away, or pass the folder that holds only the classes."
-        )
-    return bool(splits)
+class _Arranger:
+    """Says which level of the folders names the splits, and which the classes."""
+
+    def __init__(self, sizes: Counter[Steps]) -> None:
+        self._sizes = sizes
+        self.problem: str | None = None
+
+    def arrange(self) -> Places:
+        tree = self._look_through({folder: folder for folder in self._sizes}, set())
+        siblings = splits_among({rest[0] for rest in tree.values() if rest and not split_of(rest[0])})
+        tree = {
+            f: (*siblings[rest[0]], *rest[1:]) if rest and rest[0] in siblings else rest for f, rest in tree.items()
+        }
+        # A folder called `train` with photos directly inside may be a class, beside `car` and `bus`.
+        if any(len(rest) > 1 and split_of(rest[0]) for rest in tree.values()):
+            return self._in_splits(tree)
+        return _classes(tree, None)
+
+    def _look_through(self, tree: Tree, known: set[str]) -> Tree:
+        """Drop each level that is a lone folder, unless it is a `known` class or most photos lie directly in it."""
+        while len(names := {rest[0] for rest in tree.values() if rest}) == 1 and known.isdisjoint(names):
+            deeper = sum(self._sizes[folder] for folder, rest in tree.items() if len(rest) > 1)
+            if 2 * deeper <= sum(self._sizes[folder] for folder in tree):
+                break
+            tree = {folder: rest[1:] for folder, rest in tree.items()}
+        return tree
+
+    def _in_splits(self, tree: Tree) -> Places:
+        parts: dict[str, Tree] = defaultdict(dict)
+        for folder, rest in tree.items():
+            if rest:
+                parts[rest[0]][folder] = rest[1:]
+        splits = {name: split for name in parts if (split := split_of(name))}
+        places: Places = {}
+        for name in sorted(splits, key=lambda name: SPLITS.index(splits[name])):
+            known = {label for _, label in places.values()}
+            part = self._look_through(parts[name], known)
+            if all(len(rest) > 1 and split_of(rest[0]) for rest in part.values()):
+                found = self._in_splits(part)  # The training set is divided again.
+                places |= {f: (s if splits[name] == "train" else splits[name], k) for f, (s, k) in found.items()}
+                continue
+            # A lone folder that is no class, such as test/unknown or train/images, holds photos without labels.
+            labels = {rest[0] for rest in part.values() if rest}
+            if len(labels) > 1 or labels <= known or not (known or _ROLES & labels):
+                places |= _classes(part, splits[name])
+        known, others = {label for _, label in places.values()}, sorted(parts.keys() - splits.keys())
+        # Beside several splits, a folder without their classes only holds photos to try a model on.
+        has_classes = any(known.intersection((name, *rest)) for name in others for rest in parts[name].values())
+        if others and (len(splits) < 2 or has_classes):
+            self.problem = (
+                f"has split folders ({some(sorted(splits))}) beside other folders of photos ({some(others)}). "
+                "Move those away, or pass the folder that holds only the classes."
+            )
+        return places
+
+
+def _classes(tree: Tree, split: Split | None) -> Places:
+    """The first folder is the class. Without a `split` above it, the second may name one."""
+    tree = {folder: rest for folder, rest in tree.items() if rest}
+    names = {rest[0] for rest in tree.values()}
+    if all(map(split_of, names)):
+        return {}
+    # `test` and `valid` can be classes, but `test_images` cannot.
+    tree = {folder: rest for folder, rest in tree.items() if not split_of(rest[0]) or len(words(rest[0])) == 1}
+    below = {folder: split_of(rest[1]) for folder, rest in tree.items() if len(rest) > 1 and not split}
+    if len(set(below.values()) - {None}) < 2:
+        below = {}
+    return {folder: (split or below.get(folder), rest[0]) for folder, rest in tree.items()}

@@ -76,13 +76,13 @@ class _Census:
         return "grey", tally
 
 
-def looks_like_a_mask(path: Path) -> bool:
-    """A few values cover most of a mask, but not of a photo."""
+def mask_values(path: Path) -> int | None:
+    """How many values an image has if a few cover most of it, as in a mask. 0 for a photo, and None if unreadable."""
     try:
         pixels = _count(read_pixels(path).values).pixels
     except (UnreadableError, OSError):
-        return False
-    return sum(number for _, number in pixels.most_common(24)) >= 0.8 * pixels.total()
+        return None
+    return len(pixels) if sum(number for _, number in pixels.most_common(24)) >= 0.8 * pixels.total() else 0
 
 
 def with_masks(dataset: Dataset, sources: np.ndarray, names: MaskNames, options: ReadOptions) -> Dataset:
@@ -97,6 +97,11 @@ def with_masks(dataset: Dataset, sources: np.ndarray, names: MaskNames, options:
         else:
             (scored if is_scored[row] else census).add(sources[row], *result)
             seen[dataset.ids[row]] = result[0]
+    if problems and options.unlabelled != "skip":
+        raise InputError(
+            f"Cannot read {some((f'{sources[row]} ({why})' for row, why in problems.items()), 3)}. "
+            f"Export the masks again, or pass {option('unlabelled', 'skip')} to leave their photos out."
+        )
     if not seen:
         raise InputError(
             f"No mask of {root} can be read: {some(f'{dataset.ids[k]} ({v})' for k, v in problems.items())}."

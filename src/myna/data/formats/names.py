@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from myna.data.annotations.scheme import BACKGROUND, MaskScheme
+from myna.data.annotations.shapes import NO_CLASS
 from myna.data.files import clean_name, read_lines
 from myna.data.tables.csv_file import read_table
 from myna.errors import InputError
@@ -22,6 +23,10 @@ def is_name_list(path: Path) -> bool:
 
 def read_name_list(path: Path) -> list[str]:
     return list(map(clean_name, read_lines(path).values()))
+
+
+def labelme_class(name: str) -> str:
+    return BACKGROUND if name == "_background_" else name
 
 
 @dataclass(frozen=True)
@@ -78,5 +83,5 @@ def find_mask_names(files: list[Path]) -> MaskNames:
             pairs = zip(table.values("Pixel Value"), table.values("Class"), strict=True)
             return MaskNames(path, by_number={int(value): name for value, name in pairs if value.isdecimal()})
         if is_name_list(path):
-            return MaskNames(path, [name for name in read_name_list(path) if name != "__ignore__"])
+            return MaskNames(path, [labelme_class(name) for name in read_name_list(path) if name != NO_CLASS])
     return MaskNames()

@@ -4,18 +4,22 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from myna.data.dataset import SPLIT_NAMES, Split
-from myna.data.files import clean_name, read_lines
+from myna.data.files import clean_name
 from myna.errors import InputError
 from myna.text import some
 
 PHOTO_WORDS = frozenset({"images", "image", "imgs", "img", "photos", "jpegimages", "pngimages"})
 LABEL_WORDS = frozenset(
     {"labels", "label", "annotations", "annotation", "annot", "ann", "masks", "mask", "gt", "groundtruth", "truth"}
-    | {"seg", "segmentation", "segmentations", "segmentationclass", "trimaps", "xml", "xmls"}
+    | {"seg", "segmentation", "segmentations", "segmentationclass", "segmentationclasspng", "trimaps", "xml", "xmls"}
 )
+_FILLER = "|".join([*sorted(PHOTO_WORDS), "set|data|split|list|files|pics|samples|instances|annotations|labels"])
+_SPLIT_NAME = re.compile(f"(?:{_FILLER})*({'|'.join(filter(str.isalpha, SPLIT_NAMES))})(?:{_FILLER})*")
+_EVERYDAY_WORDS = {"dev", "eval", "evaluation", "holdout"}  # No split where they are a part of a name: dev_boards.
 
 
 def words(name: str) -> list[str]:
@@ -29,8 +33,19 @@ def name_in(root: Path, path: Path) -> str:
         return path.as_posix()
 
 
-def folders_of(root: Path, path: Path) -> list[str]:
-    return name_in(root, path).split("/")[:-1]
+def folders_of(root: Path, path: Path) -> tuple[str, ...]:
+    return _steps(root, path.parent)
+
+
+@lru_cache(maxsize=1024)
+def _steps(root: Path, folder: Path) -> tuple[str, ...]:
+    return Path(name_in(root, folder)).parts
+
+
+def split_of(name: str) -> Split | None:
+    """The split of a name that says nothing else: `val`, `val2017`, `TrainingSet`, `test_images`."""
+    match = _SPLIT_NAME.fullmatch("".join(words(name)))
+    return SPLIT_NAMES[match[1]] if match else None
 
 
 def split_named(names: Iterable[str]) -> Split | None:
@@ -40,9 +55,25 @@ def split_named(names: Iterable[str]) -> Split | None:
         if name.casefold() in SPLIT_NAMES:
             return SPLIT_NAMES[name.casefold()]
     for name in reversed(names):
-        if len(found := {SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES}) == 1:
-            return found.pop()
+        found = {SPLIT_NAMES[word] for word in words(name) if word in SPLIT_NAMES and word not in _EVERYDAY_WORDS}
+        if split := found.pop() if len(found) == 1 else split_of(name):
+            return split
     return None
+
+
+def splits_among(names: Iterable[str]) -> dict[str, tuple[Split, str]]:
+    """The split and the rest of each name that has a sibling in another split: `cars_train` beside `cars_test`."""
+    siblings: dict[str, dict[str, Split]] = defaultdict(dict)
+    for name in names:
+        if split := split_named([name]):
+            parts = re.split(r"[-_. ]+", name)
+            siblings["_".join(part for part in parts if not split_of(part))][name] = split
+    return {
+        name: (split, rest)
+        for rest, splits in siblings.items()
+        if len(set(splits.values())) > 1
+        for name, split in splits.items()
+    }
 
 
 def pair(
@@ -77,27 +108,3 @@ def pair(
             pairs[found[0]] = label
             del waiting[label], free[found[0]]
     return pairs
-
-
-def image_sets(files: list[Path], photos: Iterable[Path], kind: str) -> dict[Path, Split] | None:
-    """The splits that Pascal VOC's ImageSets/`kind` lists give, if there are any."""
-    lists: dict[Path, dict[str, Split]] = defaultdict(dict)
-    order = {"trainval": 0, "train": 1, "validation": 2, "test": 3}  # A later list wins.
-    found = [
-        (SPLIT_NAMES.get(path.stem.casefold(), path.stem.casefold()), path)
-        for path in files
-        if [part.casefold() for part in path.parts[-3:-1]] == ["imagesets", kind] and path.suffix == ".txt"
-    ]
-    for _, path in sorted((order[name], path) for name, path in found if name in order):
-        for line in read_lines(path).values():
-            lists[path.parents[2]][clean_name(line.replace("\\", "/"))] = SPLIT_NAMES.get(path.stem.casefold(), "train")
-    if not lists:
-        return None
-    splits = {}
-    for photo in photos:
-        if top := next((folder for folder in photo.parents if folder in lists), None):
-            inner = "/".join(photo.relative_to(top).with_suffix("").parts[1:])
-            keys = map(clean_name, (inner, photo.stem, photo.name))
-            if split := next((lists[top][key] for key in keys if key in lists[top]), None):
-                splits[photo] = split
-    return splits

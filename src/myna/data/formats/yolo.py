@@ -8,11 +8,11 @@ import numpy as np
 
 from myna.data.annotations.shapes import SHARES, Drawing, Shape, bounds
 from myna.data.dataset import SPLIT_NAMES
-from myna.data.files import is_photo, read_lines
-from myna.data.formats.labelled import Found
-from myna.data.formats.mask_folders import without_masks
+from myna.data.files import read_lines
+from myna.data.formats.found import Found, Sheet
+from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list, read_name_list
-from myna.data.formats.pairing import folders_of, pair, split_named
+from myna.data.formats.pairing import name_in, pair
 from myna.data.formats.yolo_config import Config, find_config, read_config
 from myna.errors import InputError
 
@@ -20,32 +20,33 @@ _ROW = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*[^\s,]+(?:[ \t,]+(?:[-+]?[\d.][\d.e
 _FARTHEST = 1.5  # A box may hang over the edge. A larger value is in pixels.
 
 
-def read_yolo(root: Path, files: list[Path], config_path: Path | None = None) -> Found | None:
-    """`config_path` is a data.yaml that the user named."""
-    texts = [path for path in files if path.suffix.lower() == ".txt" and not is_name_list(path) and path.is_file()]
-    photos = [path for path in files if is_photo(path)]
-    stems = {name.casefold() for path in photos for name in (path.stem, path.name)}
-    if not config_path and not any(_has_rows(path) for path in texts if path.stem.casefold() in stems or not photos):
+def read_yolo(listing: Listing) -> Found | None:
+    texts, photos = [path for path in listing.ending(".txt") if not is_name_list(path)], listing.photos
+    has_labels = any(_has_rows(path) for path in texts if listing.is_sidecar(path) or not photos)
+    config_path = listing.config or (find_config(listing.offered) if has_labels or not photos else None)
+    if not config_path and not has_labels:
         return None
-    photos = without_masks(root, photos)
-    found = Found(root, "YOLO", few_are_background=True)
-    config_path = config_path or find_config(files)
+    texts = [path for path in texts if path.stem.casefold() not in SPLIT_NAMES or listing.is_sidecar(path)]
+    found = Found(listing, "YOLO", few_are_background=True)
     config = read_config(config_path) if config_path else None
+    splits = {}
     if config and config.splits:
-        photos = _listed_photos(found, config, photos)
-        texts += sorted({label for photo in photos if (label := _usual_label(photo))}.difference(texts))
-    texts = [path for path in texts if path.stem.casefold() not in SPLIT_NAMES or path.stem.casefold() in stems]
-    pairs = pair(root, photos, texts)
-    lists = {path.parent: dict(enumerate(read_name_list(path))) for path in files if not config and is_name_list(path)}
+        splits = {listing.root / name_in(listing.root, photo): split for photo, split in config.splits.items()}
+        found.sources.update(filter(listing.is_sidecar, texts))
+        photos = [*splits, *_forgotten(found, config, [photo for photo in photos if photo not in splits])]
+        usual = {label for photo in photos if (label := _usual_label(photo))}
+        texts = sorted(usual.union(path for path in texts if _belongs(path, config)))
+    pairs = pair(listing.top, photos, texts)
+    lists = {p.parent: dict(enumerate(read_name_list(p))) for p in listing.files if not config and is_name_list(p)}
     if not config and not lists:
         found.notes.append("There is no data.yaml or classes.txt, so the classes go by their numbers.")
     for photo in photos:
-        drawing = None
+        sheet = None
         if label := pairs.get(photo):
             names = config.names if config else _nearest(lists, label)
-            drawing = _read_file(label, names, bool(config and config.has_keypoints))
-        found.add(photo, config.splits.get(photo) if config else None, drawing)
-    found.skip(filter(_has_rows, sorted(set(texts).difference(pairs.values()))), "labels without a photo")
+            sheet = Sheet(_read_file(label, names, bool(config and config.has_keypoints)))
+        found.add(photo, splits.get(photo), sheet, label)
+    found.skip_labels(filter(_has_rows, sorted(set(texts).difference(pairs.values()))))
     found.notes += config.notes if config else []
     return found
 
@@ -55,16 +56,20 @@ def _has_rows(path: Path) -> bool:
         return bool(_ROW.search(file.read(4096).replace(b"\0", b"").replace(b"\r", b"\n")))
 
 
-def _listed_photos(found: Found, config: Config, photos: list[Path]) -> list[Path]:
-    """Those that data.yaml names, and those in the folder of a split that it forgets."""
-    listed = list(config.splits)
-    for photo in photos:
-        if photo not in config.splits:
-            if split_named(folders_of(found.root, photo)) in (None, *config.named_splits):
-                found.skip([photo], f"not in {config.path.name}")
-            else:
-                listed.append(photo)
-    return listed
+def _belongs(path: Path, config: Config) -> bool:
+    """Where `path:` leads to another folder, what lies around data.yaml is another data set."""
+    return name_in(config.path.parent, config.base) == "." or not name_in(config.base, path).startswith("../")
+
+
+def _forgotten(found: Found, config: Config, unlisted: list[Path]) -> list[Path]:
+    """The photos in the folder of a split that data.yaml does not name. The others are skipped."""
+    forgotten = []
+    for photo in unlisted:
+        if found.listing.folder_split(photo) in (None, *config.named_splits) or not _belongs(photo, config):
+            found.skip([photo], f"not in {config.path.name}")
+        else:
+            forgotten.append(photo)
+    return forgotten
 
 
 def _usual_label(photo: Path) -> Path | None:

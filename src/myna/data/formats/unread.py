@@ -1,0 +1,99 @@
+"""Finding the files that look like labels although no reader took them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from myna.data.files import PHOTO_SUFFIXES
+from myna.data.formats.listing import Listing
+from myna.data.formats.names import is_name_list
+from myna.data.formats.pairing import words
+from myna.data.formats.parsing import raw_text
+from myna.data.formats.photo_tables import FILE_FACTS, bare_stem, is_called_labels, is_output
+
+_STRUCTURED = {".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml", ".manifest", ".odgt"}
+_PLAIN = {".txt", ".csv", ".tsv", ".lst", ".list", ".dat", ".cls", ".label", ".labels", ".pts"}
+_BINARY = {".mat", ".npy", ".npz", ".nii", ".nrrd", ".gz", ".h5", ".pkl", ".roi", ".tfrecord"}
+_BINARY |= {".xls", ".xlsx", ".ods", ".parquet", ".feather"}
+_HEAD = 2**22
+
+_PROSE = {"readme", "license", "licence", "licenses", "credits", "attribution", "attributions", "sources", "log"}
+_LABEL_KEY = re.compile(
+    r"""["<\s](labels?|class(es|_?id|_?name|_?title)?|categor(y|ies|y_id)|b?box(es)?|bndbox|points|polygons?|shapes"""
+    r"""|objects?|regions|annotations?|segmentation|keypoints|target)("\s*:|[:=>])"""
+)
+_ENDING = "|".join(map(re.escape, PHOTO_SUFFIXES))
+_PHOTO_NAME = re.compile(rf"""(?<![^"'<>,;/\\=\t\n\r])[^"'<>,;/\\=\t\n\r]{{1,255}}?(?:{_ENDING})\b""")
+_TOKEN = re.compile(r"[^\W_]+")
+_NUMBERS = re.compile(r"(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+")
+_CHECKSUM = re.compile(r"\b[0-9a-f]{32,}\b(?!\.)")
+
+
+def _is_few(number: int, total: int) -> bool:
+    return number <= 2 or 10 * number <= total
+
+
+def find_unread(
+    listing: Listing, read: Collection[Path], classes: Collection[str], in_use: Collection[Path]
+) -> dict[Path, set[str]]:
+    """Each such file, with the names of the photos that it is about, where they show.
+
+    `classes` are what the folders would give: a file that only lists those labels no photo. Beside the label
+    files `in_use`, any of their type that has a photo's name is a broken one.
+    """
+    found: dict[Path, set[str]] = {}
+    weak: dict[str, dict[Path, set[str]]] = defaultdict(dict)  # These count only if, by type, they cover many photos.
+    label_types = {path.suffix.lower() for path in in_use if listing.is_sidecar(path)}
+    for path in listing.ending(*_STRUCTURED, *_PLAIN, *_BINARY):
+        suffix, stem = path.suffix.lower(), bare_stem(path)
+        if path in read or is_name_list(path) or is_output(path) or not _PROSE.isdisjoint(words(stem)):
+            continue
+        text = "" if suffix in _BINARY else raw_text(path, _HEAD).decode("utf-8-sig", "replace").casefold()
+        if listing.called(stem):
+            if suffix in label_types or (_LABEL_KEY if suffix in _STRUCTURED else _NUMBERS).search(text):
+                found[path] = {stem}
+            elif suffix in _BINARY or (suffix in _PLAIN and _may_be_a_class(text, path)):
+                weak[suffix][path] = {stem}
+        elif is_called_labels(path) and not _only_lists(text, classes, len(listing.photos)):
+            found[path] = _photos_named(listing, text)
+        elif _says_more_than_names(text, suffix) and (names := _photos_named(listing, text)):
+            weak[suffix][path] = names
+    for files in weak.values():
+        if not _is_few(len(set().union(*files.values())), len({photo.name for photo in listing.photos})):
+            found |= files
+    return found
+
+
+def _may_be_a_class(text: str, path: Path) -> bool:
+    """As opposed to a caption, or to its folder's name again."""
+    return 0 < len(text.split()) <= 2 and text.strip() != path.parent.name.casefold()
+
+
+def _only_lists(text: str, classes: Collection[str], photos: int) -> bool:
+    """Whether a short file names the folders' classes, or has enough words for them but not for the photos."""
+    tokens = _TOKEN.findall(text)
+    if len(classes) < 2 or len(tokens) >= max(photos, 8 * len(classes)):
+        return False
+    known = set(tokens)
+    named = sum(known.issuperset(_TOKEN.findall(name.casefold())) for name in classes)
+    return 2 * named > len(classes) or (len(classes) <= len(tokens) < photos / 2 and not _LABEL_KEY.search(text))
+
+
+def _photos_named(listing: Listing, text: str) -> set[str]:
+    """A name may hold spaces, or follow other words."""
+    matches = {match.strip() for match in _PHOTO_NAME.findall(text)}
+    return {name for match in matches for name in (match, match.rpartition(" ")[2]) if listing.called(name)}
+
+
+def _says_more_than_names(text: str, suffix: str) -> bool:
+    """As opposed to a list of files, with at most their sizes, sources or checksums."""
+    if suffix in _STRUCTURED and _LABEL_KEY.search(text):
+        return True
+    if _CHECKSUM.search(text) or any(map(FILE_FACTS.fullmatch, words(text[:2000]))):
+        return False
+    if suffix in _STRUCTURED:
+        return len(set(re.findall(r'"([^"]*)"\s*:\s*\[', text))) > 1  # A list of photos for each class or split.
+    lines = [line.strip() for line in text.splitlines()[:1000] if _PHOTO_NAME.search(line)]
+    bare = [line for line in lines if line.endswith(tuple(PHOTO_SUFFIXES)) and not re.search("[,;\t]", line)]
+    return 2 * len(bare) < len(lines)
