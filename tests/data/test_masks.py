@@ -268,3 +268,10 @@ def test_masks_in_stored_pixels_are_turned_by_180_degrees_too(tmp_path):
     dataset = read(tmp_path)
     assert np.array_equal(dataset.targets.read(1, dataset.photos.items[1]), np.rot90(stripes([0, 1, 2]), 2))
     assert dataset.targets.digest(1)
+
+
+def test_a_folder_for_each_photo_and_its_mask(tmp_path):
+    for name in "ab":
+        photo(tmp_path / name / "img.png")
+        save(tmp_path / name / "label.png", stripes([0, 1]))
+    assert (type(read(tmp_path).targets), read(tmp_path).ids.tolist()) == (Masks, ["a/img.png", "b/img.png"])

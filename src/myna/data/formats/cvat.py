@@ -32,7 +32,7 @@ def _read_file(path: Path) -> list[Sheet]:
             sheets.append(
                 sheet._replace(name=f"{subset}/{name}" if subset else name, split=split_named([subset or ""]))
             )
-        frames = defaultdict(list)
+        frames: dict[int, list[Element]] = defaultdict(list)
         for track in place.each("track", top.findall("track")):
             for item in track:
                 item.set("label", track.attrib["label"])

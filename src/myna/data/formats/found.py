@@ -111,7 +111,8 @@ def collect_named(listing: Listing, layout: str, files: dict[Path, list[Sheet]])
         photos = listing.index.locate(source, split, [sheet.name for sheet in sheets])
         for sheet in sheets:
             if (photo := photos[sheet.name]) is None:
-                found.skip([source.parent / sheet.name], "no such file")
+                name = sheet.name if sheet.name.startswith("/") else name_in(listing.root, source.parent / sheet.name)
+                found.skipped.append(Remark(name, "no such file"))
             elif taken[photo].get(split) == source:
                 raise InputError(f"{source} labels {photo} twice. Remove one of the two.")
             elif split in taken[photo]:

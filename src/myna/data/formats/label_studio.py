@@ -49,7 +49,9 @@ def _photo_name(data: Fields) -> str | None:
 
 def _regions(task: Fields) -> list[Fields] | None:
     """Those of the ground truth, or else of the latest annotation. None if nobody has annotated the task."""
-    done = [entry for entry in task.get("annotations", task.get("completions", [])) if not entry.get("was_cancelled")]
+    done = [
+        entry for entry in task.get("annotations") or task.get("completions") or [] if not entry.get("was_cancelled")
+    ]
     if not done:
         return None
     chosen = max(reversed(done), key=lambda entry: (bool(entry.get("ground_truth")), str(entry.get("updated_at", ""))))

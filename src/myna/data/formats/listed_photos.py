@@ -55,7 +55,7 @@ def read_listed_photos(listing: Listing, tables: list[PhotoTable], splits: Split
     photos = [each.photos[row] for each, kept in rows.items() for row in kept]
     given = [split for each, kept in rows.items() for split in objects(each.splits())[kept]]
     by_folder = _folder_splits(listing, photos, {cell.casefold() for part in parts for cell in part.values(target)})
-    names = objects(own or splits.of(*place) for own, *place in zip(given, photos, by_folder, strict=True))
+    names = objects(own or splits.of(p, usual) for own, p, usual in zip(given, photos, by_folder, strict=True))
     if len(set(names)) == 1 and not first.table.find("split"):  # One table called "test" is simply the data.
         names = all_training(len(names))
     unlisted = [] if listing.named and not is_metadata(first.path) else sorted(set(listing.photos).difference(photos))

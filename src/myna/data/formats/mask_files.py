@@ -24,7 +24,7 @@ _FEW_VALUES = 32
 def photo_stems(mask: Path) -> list[str]:
     """What a mask's photo may be called."""
     bare = _MARK.sub("", mask.stem, count=1)
-    return [mask.stem, *(form.format(bare) for form in _PHOTO_MARK)]
+    return [mask.stem, *(form.format(bare).strip("" if bare else "_") for form in _PHOTO_MARK)]  # mask.png: image.png
 
 
 def find_pictures(images: list[Path]) -> set[Path]:

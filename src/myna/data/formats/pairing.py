@@ -79,29 +79,32 @@ def splits_among(names: Iterable[str]) -> dict[str, tuple[Split, str]]:
 def pair(
     root: Path, photos: Iterable[Path], labels: Iterable[Path], stems: Callable[[Path], list[str]] = lambda p: [p.stem]
 ) -> dict[Path, Path]:
-    """Each photo's label file: the one of its name in the matching folder, or else the only one in its split."""
+    """Each photo's label file: the one of its name in the best matching folder, or else the only one there is."""
 
     def places(path: Path) -> list[object]:
         folders = folders_of(root, path)
         plain = [name for name in folders if (PHOTO_WORDS | LABEL_WORDS).isdisjoint(words(name))]
-        return [(split_named(folders), *plain), split_named(folders)]
+        split = split_named(folders)
+        return [(split, *plain), (split, *plain[-1:]), split, None]  # From the closest match to none.
 
     waiting = {path: places(path) for path in labels}
     free = {path: places(path) for path in photos}
     pairs: dict[Path, Path] = {}
-    for level in range(3):
+    for level in range(4):
+        if not waiting:
+            break
         index = defaultdict(list)
         for photo, where in free.items():
             for stem in (photo.stem, photo.name):
-                index[where[level] if level < 2 else None, clean_name(stem).casefold()].append(photo)
+                index[where[level], clean_name(stem).casefold()].append(photo)
         for label, where in list(waiting.items()):
-            keys = [(where[level] if level < 2 else None, clean_name(stem).casefold()) for stem in stems(label)]
+            keys = [(where[level], clean_name(stem).casefold()) for stem in stems(label)]
             found = next((index[key] for key in keys if key in index), [])
             if len(found) > 1:
                 found = [photo for photo in found if photo.stem in stems(label)] or found
             if len(found) > 1 and level == 0:
                 raise InputError(f"{label} fits more than one photo: {some(map(str, found))}. Rename or move one.")
-            if len(found) != 1 or (level == 2 and where[1] and free.get(found[0], where)[1]):
+            if len(found) != 1 or (level == 3 and where[2] and free.get(found[0], where)[2]):
                 continue
             if found[0] in pairs:
                 raise InputError(f"{found[0]} has two label files: {pairs[found[0]]} and {label}. Move one away.")

@@ -19,7 +19,7 @@ _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")  # Label Studio 
 def spellings(name: str) -> list[str]:
     """A name as it is written, and as it was before it became a URL or was uploaded."""
     name = name.replace("\\", "/")
-    plain = unquote(name.rpartition("?d=")[2].partition("?")[0])
+    plain = unquote(name.rpartition("?d=")[2].partition("?")[0]).replace("\\", "/")
     return list(dict.fromkeys([name, plain, _UPLOAD_PREFIX.sub("", plain)]))
 
 

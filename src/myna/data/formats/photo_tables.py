@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from myna.data.dataset import Split
 from myna.data.files import is_photo
 from myna.data.formats.json_tables import JSON_SUFFIXES, Records, read_json_table
@@ -125,7 +127,7 @@ def load_table(path: Path) -> tuple[Table, Records] | None:
     if path.suffix.lower() in JSON_SUFFIXES:
         return read_json_table(path)
     table = read_table(path, ["file_name"] if has_column(path, "file_name") else [], required=False)
-    if len(table.names) <= 2 and is_photo(Path(table.names[0])):  # It has no header, so that was its first row.
+    if len(table.names) in (1, 2) and is_photo(Path(table.names[0])):  # It has no header, so that was its first row.
         cells = ([name, *table.cells(place).to_list()] for place, name in enumerate(table.names))
         table = table_of_columns(zip(("file_name", path.stem), cells, strict=False), table.source)
     return table, []
@@ -150,7 +152,8 @@ def _read(listing: Listing, path: Path) -> PhotoTable | None:
         if is_metadata(path):
             raise InputError(f"{table.where(names.index(''))}: {column} is empty.")
         rows = [row for row, name in enumerate(names) if name]
-        table, names, records = table[rows], [names[row] for row in rows], records and [records[row] for row in rows]
+        table, names = table[np.array(rows, int)], [names[row] for row in rows]
+        records = [records[row] for row in rows] if records else []
     found = PhotoTable(path, table, column, [], listing.file_split(path), records)
     return replace(found, photos=_locate(listing, found, names))
 

@@ -64,8 +64,10 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
     if (not wanted or wanted.dense) and not options.target and (boxes := read_box_tables(listing, tables)):
         found.append(boxes)
     splits, folders = Splits(listing, listed_splits(tables)), ClassFolders.of(listing)
+    hints = [f"To take the folders' names as classes instead, pass {option('task', 'classify')}."]
+    hints *= folders.are_plausible and not wanted and not named
 
-    claims = [*_table_claims(listing, tables, splits, options), *_file_claims(found, splits, options)]
+    claims = [*_table_claims(listing, tables, splits, options), *_file_claims(found, splits, options, hints)]
     if options.target or options.group:
         claims = _of_tables(claims, listing, tables, problems, options)
     is_free = not (named or options.target or options.group or (wanted and wanted is not Labels))
@@ -79,7 +81,7 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
     if best:
         _refuse_left_out(listing, best, claims, unread, problems, options)
         dataset = best.read()
-        notes = _choice_notes(best, claims, folders.are_plausible and not wanted and not named)
+        notes = _choice_notes(best, claims)
     else:
         _refuse_without_labels(listing, tables, unread, problems, options)
         dataset = folders.read(splits, is_asked_for=wanted is Labels)
@@ -118,7 +120,7 @@ def _table_claims(listing: Listing, tables: list[PhotoTable], splits: Splits, op
     yield Claim(first.path.name, None, labels, [each.path for each in usable], read, weight)
 
 
-def _file_claims(found: list[Found], splits: Splits, options: ReadOptions) -> Iterator[Claim]:
+def _file_claims(found: list[Found], splits: Splits, options: ReadOptions, hints: list[str]) -> Iterator[Claim]:
     wanted = options.targets
     outlined = [each for each in found if each.layout == "masks" or any(s.has_outline for s in each.shapes)]
     for each in (outlined or found) if wanted is Masks else found:
@@ -128,6 +130,7 @@ def _file_claims(found: list[Found], splits: Splits, options: ReadOptions) -> It
         if tags and (wanted is Labels or (not wanted and len(tags) > 2 * drawn)):
             yield Claim(each.layout, None, tags, each.sources, partial(build_classes, each, splits))
         elif wanted is not Labels:
+            each.notes += hints
             names: dict[Path, Collection[str]] = {p: {s.label for s in sheet.shapes} for p, sheet in sheets.items()}
             task, read = "segment" if each.layout == "masks" else "detect", partial(build_dense, each, splits, options)
             yield Claim(each.layout, task, names, each.sources, read, lost=len(each.skipped))
@@ -233,9 +236,7 @@ def _refuse_without_labels(
         )
 
 
-def _choice_notes(best: Claim, claims: list[Claim], has_class_folders: bool) -> Iterator[str]:
-    if has_class_folders and best.task:
-        yield f"To take the folders' names as classes instead, pass {option('task', 'classify')}."
+def _choice_notes(best: Claim, claims: list[Claim]) -> Iterator[str]:
     for claim in claims:
         if claim is not best and claim.labels:
             hint = f" {option('task', claim.task)} reads them." if claim.task not in (None, best.task) else ""
