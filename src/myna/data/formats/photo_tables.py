@@ -184,6 +184,8 @@ def _exists(path: Path) -> bool:
 
 
 def _photo_column(listing: Listing, path: Path, table: Table) -> str | None:
+    if not len(table):
+        return None
     if is_metadata(path) and (usual := table.find("file_name")):
         return usual
     ranks = {}
