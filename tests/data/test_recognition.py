@@ -245,3 +245,15 @@ def test_lists_of_photos_split_class_folders_too(root):
     write(root / "meta/train.txt", "\n".join(name.removesuffix(".jpg") for name in NAMES[:8]))
     write(root / "meta/test.txt", "\n".join(name.removesuffix(".jpg") for name in NAMES[8:]))
     assert {name for name, (split, _) in labelled(read(root)).items() if split == "test"} == set(NAMES[8:])
+
+
+@pytest.mark.parametrize(
+    ("places", "beside"), [(["part_1", "part_2"], "."), (["pets/train", "pets/test"], "figures"), (["dataset"], "docs")]
+)
+def test_parts_and_figures_are_no_classes(tmp_path, places, beside):
+    for place in places:
+        for label in ("cat", "dog"):
+            photo(tmp_path / place / label / "1.jpg")
+    photo(tmp_path / beside / "banner.jpg")
+    dataset = read(tmp_path)
+    assert (dataset.targets.classes, reasons(dataset.skipped)) == (["cat", "dog"], ["not in a class folder"])

@@ -13,8 +13,9 @@ from myna.data.files import is_photo, short_names, walk
 from myna.data.formats.feature_tables import read_feature_files, read_features, read_rows_to_predict, unlabelled_rows
 from myna.data.formats.listing import Listing
 from myna.data.formats.named_file import listing_for
-from myna.data.formats.photo_tables import is_metadata
+from myna.data.formats.photo_tables import is_metadata, is_prose
 from myna.data.formats.recognition import read_photos, refuse_dense_options
+from myna.data.formats.yolo_config import find_config
 from myna.data.in_memory import as_table, is_path, listed, photos_of
 from myna.data.tables.csv_file import has_column, is_csv, is_table
 from myna.data.tables.in_memory import table_of, table_of_columns
@@ -114,10 +115,13 @@ def _feature_tables(root: Path, files: list[Path]) -> list[Path]:
     if root.is_file():
         return [root] if is_table(root) else []
     if any(map(is_photo, files)) or any(
-        is_metadata(path) and is_table(path) and has_column(path, "file_name") for path in files
+        is_metadata(path) and is_csv(path) and has_column(path, "file_name") for path in files
     ):
         return []
-    return list(filter(is_csv, files)) or list(filter(is_table, files))[:1]
+    if tables := list(filter(is_csv, files)):
+        return tables
+    # Plain text may be a table too, unless a data.yaml leads to photos elsewhere.
+    return [] if find_config(files) else [path for path in files if is_table(path) and not is_prose(path)]
 
 
 def _not_a_table(name: str, columns: Sequence[str]) -> InputError:

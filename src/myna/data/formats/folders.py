@@ -1,5 +1,6 @@
 """The reader for class folders: DATA/class/photo, with splits above or below the classes, inside any other folders."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ Steps = tuple[str, ...]
 Tree = dict[Steps, Steps]  # Each folder of photos, and the part of its path that has no meaning yet.
 Places = dict[Steps, tuple[Split | None, str]]  # The split and the class of each folder that has a class.
 
+_PART = re.compile(r"(part|batch|chunk|shard|fold|images|data|dataset)[-_ ]?\d+", re.IGNORECASE)
 _ROLES = {*PHOTO_WORDS, *LABEL_WORDS, *SPLIT_NAMES}
 
 
@@ -112,12 +114,14 @@ class _Arranger:
         return _classes(tree, None)
 
     def _look_through(self, tree: Tree, known: set[str]) -> Tree:
-        """Drop each level that is a lone folder, unless it is a `known` class or most photos lie directly in it."""
-        while len(names := {rest[0] for rest in tree.values() if rest}) == 1 and known.isdisjoint(names):
-            deeper = sum(self._sizes[folder] for folder, rest in tree.items() if len(rest) > 1)
-            if 2 * deeper <= sum(self._sizes[folder] for folder in tree):
+        """Drop each level that only wraps the data. What lies beside a wrapper is left without a class."""
+        while (names := _wrappers(tree)) and known.isdisjoint(names):
+            inner = {folder: rest[1:] if rest and rest[0] in names else () for folder, rest in tree.items()}
+            if 2 * sum(self._sizes[folder] for folder, rest in inner.items() if rest) <= sum(
+                map(self._sizes.__getitem__, tree)
+            ):
                 break
-            tree = {folder: rest[1:] for folder, rest in tree.items()}
+            tree = inner
         return tree
 
     def _in_splits(self, tree: Tree) -> Places:
@@ -147,6 +151,18 @@ class _Arranger:
                 "Move those away, or pass the folder that holds only the classes."
             )
         return places
+
+
+def _wrappers(tree: Tree) -> set[str]:
+    """The first level's lone folder, its numbered parts, or the one that holds the data beside a folder of figures."""
+    names = {rest[0] for rest in tree.values() if rest}
+    if len(names) == 1 or all(map(_PART.fullmatch, names)):
+        return names
+    if any(map(split_of, names)):
+        return set()
+    splits = Counter(name for name, split in {(r[0], split_of(r[1])) for r in tree.values() if len(r) > 2} if split)
+    holders = {name for name in names if splits[name] > 1 or name.casefold() in ("data", "dataset")}
+    return holders if len(holders) == 1 else set()
 
 
 def _classes(tree: Tree, split: Split | None) -> Places:

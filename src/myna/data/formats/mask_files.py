@@ -44,7 +44,7 @@ def find_pictures(images: list[Path]) -> set[Path]:
 
 def find_masks(top: Path, images: list[Path], wanted: type[Targets] | None) -> list[Path]:
     """Masks have their photos' names. Unless masks are `wanted` they must look the part: `masks` may be a class."""
-    in_folders, marked = _in_mask_folders(top, images), [path for path in images if _MARK.search(path.stem)]
+    in_folders, marked = _in_mask_folders(top, images), _marked(images)
     for masks in filter(None, (in_folders, marked, _namesakes(images))):
         photos = _without(images, masks)
         stems = {name.casefold() for path in photos for name in (path.stem, path.name)}
@@ -55,8 +55,9 @@ def find_masks(top: Path, images: list[Path], wanted: type[Targets] | None) -> l
             return masks
     if masks := _parallel_tree(top, images, wanted):
         return masks
-    # Masks that fit no photo are no photos either.
-    for masks in (in_folders, marked):
+    # Masks that fit no photo are no photos either. But `labels` is a class if classes are wanted, and none is `images`.
+    is_a_class = wanted is Labels and PHOTO_WORDS.isdisjoint(name for path in images for name in folders_of(top, path))
+    for masks in (marked,) if is_a_class else (in_folders, marked):
         lossless = [path for path in masks if path.suffix.lower() in _LOSSLESS]
         if (photos := _without(images, lossless)) and _are_flat(lossless) and not _look_like_masks(photos):
             return lossless
@@ -98,6 +99,13 @@ def _is_in_mask_folder(top: Path, path: Path) -> bool:
         if not PHOTO_WORDS.isdisjoint(found):
             return False
     return False
+
+
+def _marked(images: list[Path]) -> list[Path]:
+    """face_mask_1.jpg is a photo if there is a face_mask_1_mask.png."""
+    marked = [path for path in images if _MARK.search(path.stem)]
+    have_masks = {_MARK.sub("", path.stem, count=1) for path in marked}
+    return [path for path in marked if path.stem not in have_masks]
 
 
 def _namesakes(images: list[Path]) -> list[Path]:

@@ -1,6 +1,7 @@
 """Finding the photos that go with a file of labels that the user passed in place of a folder."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from myna.data.files import PHOTO_SUFFIXES, is_photo, walk
@@ -12,6 +13,9 @@ from myna.data.formats.yolo_config import YAML_SUFFIXES
 from myna.data.tables.csv_file import is_table
 from myna.data.tables.header import column_key
 from myna.data.targets import Targets
+from myna.errors import InputError
+
+_GLANCE = 2000  # Files to look at.
 
 
 def listing_for(path: Path, wanted: type[Targets] | None) -> Listing | None:
@@ -38,11 +42,13 @@ def _around(path: Path, wanted: type[Targets] | None, look_above: bool) -> Listi
 def _around_table(path: Path, wanted: type[Targets] | None) -> Listing | None:
     """A table of features may be large, and lie in a home folder. Neither is gone through without a sign of photos."""
     near = [entry for entry in path.parent.iterdir() if is_photo(entry) or _may_hold_photos(entry, path)]
-    head = raw_text(path, 2**16).lower()
-    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl")
-    if is_text and not near and not any(suffix.encode() in head for suffix in PHOTO_SUFFIXES):
+    if not (near or _hints_at_photos(path)):
         return None
-    if not (loaded := load_table(path)):
+    try:
+        loaded = load_table(path)
+    except InputError:  # The reader of features may do better, or else says why.
+        return None
+    if not loaded:
         return None
     table = loaded[0]
     if any(names_images(table, name) for name in table.names):
@@ -51,6 +57,13 @@ def _around_table(path: Path, wanted: type[Targets] | None) -> Listing | None:
         return None
     files = [file for entry in near for file in (walk(entry) if entry.is_dir() else [entry])]
     return Listing.of(path.parent, sorted(files), wanted, path)
+
+
+def _hints_at_photos(table: Path) -> bool:
+    if table.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl"):
+        head = raw_text(table, 2**16).lower()
+        return any(suffix.encode() in head for suffix in PHOTO_SUFFIXES)
+    return any(map(is_photo, islice(table.parent.rglob("*"), _GLANCE)))
 
 
 def _may_hold_photos(folder: Path, table: Path) -> bool:

@@ -32,6 +32,7 @@ FILE_FACTS = re.compile(  # What people note about a file, without meaning it as
 )
 _LABEL_COLUMNS = ("label", "labels", "class", "classname", "target", "category", "choice", "classid", "categoryid")
 _LABEL_FILE = re.compile(r".*(labels?|annotations?|annos?|groundtruth)|gt|truth|solutions?")
+_PROSE = {"readme", "license", "licence", "licenses", "credits", "attribution", "attributions", "sources", "log"}
 _OUTPUTS = {"submission", "prediction", "predictions", "preds", "suspects", "skipped"}  # Their labels are guesses.
 
 
@@ -99,7 +100,9 @@ def find_photo_tables(listing: Listing, taken: Collection[Path]) -> tuple[list[P
         if path in taken or not path.is_file() or not (is_table(path) or path.suffix.lower() in JSON_SUFFIXES):
             continue
         is_sidecar = listing.is_sidecar(path) and not (is_csv(path) and is_called_labels(path))
-        if path != listing.named and (is_sidecar or is_name_list(path) or is_output(path)):
+        if path != listing.named and (
+            is_sidecar or is_name_list(path) or is_output(path) or (is_prose(path) and not is_csv(path))
+        ):
             continue
         try:
             if table := _read(listing, path):
@@ -111,6 +114,10 @@ def find_photo_tables(listing: Listing, taken: Collection[Path]) -> tuple[list[P
                 raise
             problems[path] = str(error)
     return tables, problems
+
+
+def is_prose(path: Path) -> bool:
+    return not _PROSE.isdisjoint(words(bare_stem(path)))
 
 
 def is_output(path: Path) -> bool:

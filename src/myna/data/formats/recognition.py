@@ -218,7 +218,8 @@ def _refuse_without_labels(
     if not wanted and listing.masks and not read_mask_folders(listing):
         raise InputError(
             f"{root} has photos, but no labels that go with them: the masks {some(listing.masks, 3)} fit none. "
-            "A mask needs its photo's name, as a.png or a_mask.png for a.jpg."
+            "A mask needs its photo's name, as a.png or a_mask.png for a.jpg. "
+            f"If the folders' names are the classes, pass {option('task', 'classify')}."
         )
     # A table of whole numbers needs the task too, so with a table the task does not speak for the folders.
     if paths := [path for path in unread if wanted is not Labels or (path in problems and path.suffix != ".txt")]:

@@ -10,7 +10,7 @@ from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list
 from myna.data.formats.pairing import words
 from myna.data.formats.parsing import raw_text
-from myna.data.formats.photo_tables import FILE_FACTS, bare_stem, is_called_labels, is_output
+from myna.data.formats.photo_tables import FILE_FACTS, bare_stem, is_called_labels, is_output, is_prose
 
 _STRUCTURED = {".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml", ".manifest", ".odgt"}
 _PLAIN = {".txt", ".csv", ".tsv", ".lst", ".list", ".dat", ".cls", ".label", ".labels", ".pts"}
@@ -18,7 +18,6 @@ _BINARY = {".mat", ".npy", ".npz", ".nii", ".nrrd", ".gz", ".h5", ".pkl", ".roi"
 _BINARY |= {".xls", ".xlsx", ".ods", ".parquet", ".feather"}
 _HEAD = 2**22
 
-_PROSE = {"readme", "license", "licence", "licenses", "credits", "attribution", "attributions", "sources", "log"}
 _LABEL_KEY = re.compile(
     r"""["<\s](labels?|class(es|_?id|_?name|_?title)?|categor(y|ies|y_id)|b?box(es)?|bndbox|points|polygons?|shapes"""
     r"""|objects?|regions|annotations?|segmentation|keypoints|target)("\s*:|[:=>])"""
@@ -47,7 +46,7 @@ def find_unread(
     label_types = {path.suffix.lower() for path in in_use if listing.is_sidecar(path)}
     for path in listing.ending(*_STRUCTURED, *_PLAIN, *_BINARY):
         suffix, stem = path.suffix.lower(), bare_stem(path)
-        if path in read or is_name_list(path) or is_output(path) or not _PROSE.isdisjoint(words(stem)):
+        if path in read or is_name_list(path) or is_output(path) or is_prose(path):
             continue
         text = "" if suffix in _BINARY else raw_text(path, _HEAD).decode("utf-8-sig", "replace").casefold()
         if listing.called(stem):
