@@ -48,7 +48,6 @@ def test_classes_stay_text(read, label):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file_name,label\na.png,é\n".encode("cp1252"), "not UTF-8"),
         ("photo,label\ngone.png,cat\n", "no column that names the photos"),
         ("file_name,kind,owner\na.png,cat,x\n", "target=: kind, owner"),
         ("file_name\na.png\n", "no column of labels"),

@@ -43,6 +43,7 @@ def root(tmp_path):
         ("pets.csv", rows(",image,width,animal", "{i},{name},4{i},{kind}")),
         ("labels.csv", rows("id,breed", "{stem},{kind}")),
         ("labels.csv", rows("", "{name},{kind}")),
+        ("labels.csv", rows("", "{stem},{kind}")),
         ("labels.tsv", rows("class\tpath\towner", "{kind}\tC:\\pets\\{path}\tann")),
         ("annotations/pets.csv", rows("path,label", "/content/drive/{path},{kind}")),
     ],
@@ -50,7 +51,7 @@ def root(tmp_path):
 def test_a_table_of_photos_beats_the_folders_names(root, name, text):
     table = write(root / name, text)
     assert labelled(read(root)) == labelled(read(root, targets=Labels)) == EXPECTED
-    if "id,breed" not in text:
+    if ".jpg" in text:
         assert labelled(read(table)) == EXPECTED
 
 

@@ -131,6 +131,9 @@ def test_files_that_label_nothing_leave_the_folders_as_classes(root, name, text)
         ("labels.csv", "key,grade\n" + lines("x{i},g{k}")),
         ("train.csv", "key,grade\n" + lines("x{i},g{k}")),
         ("annotations.json", "{"),
+        ("frame.json", json.dumps({"img": dict(enumerate(NAMES)), "kind": dict(enumerate("abcabcabcabc"))})),
+        ("default.json", json.dumps({"items": [{"id": name[4:-4], "annotations": []} for name in NAMES]})),
+        ("boxes.csv", lines("{path},1,2,9,9,a")),
         ("imagelabels.mat", "MATLAB"),
         ("cat/p0.json", '{"objects": [{"classTitle": "a"}]}'),
         ("dog/p1.txt", "1,2,3,4;text"),
@@ -145,7 +148,14 @@ def test_labels_that_myna_cannot_read_stop_the_run_by_name(root, name, text):
 
 
 @pytest.mark.parametrize(
-    ("ending", "text", "stops"), [(".txt", "ill", True), (".npy", "", True), (".txt", "a pet on a rug", False)]
+    ("ending", "text", "stops"),
+    [
+        (".txt", "ill", True),
+        (".npy", "", True),
+        (".json", '{"diagnosis": "ill"}', True),
+        (".json", '{"width": 40}', False),
+        (".txt", "a pet on a rug", False),
+    ],
 )
 def test_a_file_beside_every_photo(root, ending, text, stops):
     for name in NAMES:

@@ -19,8 +19,11 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*\{|\{\s*"[^"]*"\s*:\s*[^\s\[{])')
 
 
-def read_json_table(path: Path) -> tuple[Table, Records] | None:
-    """The flat values as a table, and the records with their nested ones. None for another kind of JSON."""
+def read_json_table(path: Path, mapped: str) -> tuple[Table, Records] | None:
+    """The flat values as a table, and the records with their nested ones. None for another kind of JSON.
+
+    `mapped` names the column of a map's values.
+    """
     lines = None
     if path.suffix.lower() != ".json":
         rows = {number: parse_json(line, f"{path}, line {number}") for number, line in read_lines(path).items()}
@@ -30,7 +33,7 @@ def read_json_table(path: Path) -> tuple[Table, Records] | None:
     elif not _START.match(raw_text(path, 4096)):
         return None
     elif isinstance(records := read_json(path), dict):
-        records = [{"file_name": name, path.stem: value} for name, value in records.items()]
+        records = [{"file_name": name, mapped: value} for name, value in records.items()]
     if not records or not all(isinstance(record, dict) for record in records):
         return None
     nested = {key for record in records for key, value in record.items() if _is_nested(value)}

@@ -14,8 +14,9 @@ from myna.data.files import is_photo
 from myna.data.formats.json_tables import JSON_SUFFIXES, Records, read_json_table
 from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list
-from myna.data.formats.pairing import LABEL_WORDS, split_of, words
+from myna.data.formats.pairing import LABEL_WORDS, split_named, split_of, words
 from myna.data.formats.photo_index import spellings
+from myna.data.formats.split_lists import is_image_set
 from myna.data.tables.csv_file import has_column, is_csv, is_table, read_table
 from myna.data.tables.header import column_key
 from myna.data.tables.in_memory import table_of_columns
@@ -99,10 +100,7 @@ def find_photo_tables(listing: Listing, taken: Collection[Path]) -> tuple[list[P
     for path in listing.offered:
         if path in taken or not path.is_file() or not (is_table(path) or path.suffix.lower() in JSON_SUFFIXES):
             continue
-        is_sidecar = listing.is_sidecar(path) and not (is_csv(path) and is_called_labels(path))
-        if path != listing.named and (
-            is_sidecar or is_name_list(path) or is_output(path) or (is_prose(path) and not is_csv(path))
-        ):
+        if path != listing.named and _is_something_else(listing, path):
             continue
         try:
             if table := _read(listing, path):
@@ -114,6 +112,13 @@ def find_photo_tables(listing: Listing, taken: Collection[Path]) -> tuple[list[P
                 raise
             problems[path] = str(error)
     return tables, problems
+
+
+def _is_something_else(listing: Listing, path: Path) -> bool:
+    if is_csv(path) and is_called_labels(path):
+        return is_output(path)
+    is_text = not is_csv(path) and (is_prose(path) or is_name_list(path) or is_image_set(path))
+    return is_text or listing.is_sidecar(path) or is_output(path)
 
 
 def is_prose(path: Path) -> bool:
@@ -132,12 +137,25 @@ def listed_splits(tables: list[PhotoTable]) -> Iterator[tuple[Path, Split]]:
 
 def load_table(path: Path) -> tuple[Table, Records] | None:
     if path.suffix.lower() in JSON_SUFFIXES:
-        return read_json_table(path)
-    table = read_table(path, ["file_name"] if has_column(path, "file_name") else [], required=False)
-    if len(table.names) in (1, 2) and is_photo(Path(table.names[0])):  # It has no header, so that was its first row.
-        cells = ([name, *table.cells(place).to_list()] for place, name in enumerate(table.names))
-        table = table_of_columns(zip(("file_name", path.stem), cells, strict=False), table.source)
-    return table, []
+        return read_json_table(path, _nameless_column(path))
+    return read_table(path, ["file_name"] if has_column(path, "file_name") else [], required=False), []
+
+
+def _with_header(listing: Listing, path: Path, table: Table) -> Table:
+    """Where the first row names a photo, the file has no header."""
+    first = next(iter(table.names), "")
+    is_a_name = any(map(listing.called, _file_names(first))) and not PATH_COLUMN.fullmatch(column_key(first))
+    if not is_a_name and not is_photo(Path(first)):
+        return table
+    if len(table.names) > 2:
+        raise InputError(f"{path} has no header. Give each column a name.")
+    cells = ([name, *table.cells(place).to_list()] for place, name in enumerate(table.names))
+    return table_of_columns(zip(("file_name", _nameless_column(path)), cells, strict=False), table.source)
+
+
+def _nameless_column(path: Path) -> str:
+    """What a file that only pairs photos with values calls them. Those of sizes.json are no labels."""
+    return "label" if is_called_labels(path) or split_named([path.stem]) else path.stem
 
 
 def names_images(table: Table, column: str) -> bool:
@@ -151,9 +169,12 @@ def _cells(table: Table, column: str, limit: int | None = None) -> list[str]:
 
 
 def _read(listing: Listing, path: Path) -> PhotoTable | None:
-    if not (loaded := load_table(path)) or not (column := _photo_column(listing, path, loaded[0])):
+    if not (loaded := load_table(path)):
         return None
-    table, records = loaded
+    table, records = loaded if loaded[1] else (_with_header(listing, path, loaded[0]), [])
+    is_a_list = path.suffix.lower() == ".txt" and len(table.names) == 1
+    if is_a_list or not (column := _photo_column(listing, path, table)):
+        return None
     names = [cell.replace("\\", "/") for cell in _cells(table, column)]
     if "" in names:
         if is_metadata(path):

@@ -83,7 +83,7 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
         dataset = best.read()
         notes = _choice_notes(best, claims)
     else:
-        _refuse_without_labels(listing, tables, unread, problems, options)
+        _refuse_without_labels(listing, bool(folders.classes), tables, unread, problems, options)
         dataset = folders.read(splits, is_asked_for=wanted is Labels)
         notes = _folder_notes(claims, unread)
     if not dataset.targets.dense:
@@ -175,7 +175,7 @@ def _no_label_column(each: PhotoTable) -> InputError:
 
 def _cannot_read(paths: Collection[Path], problems: dict[Path, str], advice: str) -> InputError:
     cause = next((problems[path] for path in paths if path in problems), f"It reads {_FORMATS}.")
-    return InputError(f"Myna cannot read what looks like labels: {some(paths, 3)}. {cause} {advice}")
+    return InputError(f"Myna cannot read what looks like labels: {some(paths, 3)}. {cause} {advice}".strip())
 
 
 def _refuse_left_out(
@@ -206,6 +206,7 @@ def _refuse_left_out(
 
 def _refuse_without_labels(
     listing: Listing,
+    has_folders: bool,
     tables: list[PhotoTable],
     unread: dict[Path, set[str]],
     problems: dict[Path, str],
@@ -223,6 +224,9 @@ def _refuse_without_labels(
         )
     # A table of whole numbers needs the task too, so with a table the task does not speak for the folders.
     if paths := [path for path in unread if wanted is not Labels or (path in problems and path.suffix != ".txt")]:
+        if not has_folders:
+            has_table = any(path in problems for path in paths)
+            raise _cannot_read(paths, problems, "To learn from a table of features, pass the table itself." * has_table)
         is_settled = not wanted and not any(path in problems and path.suffix != ".txt" for path in paths)
         way = f"pass {option('task', 'classify')}" if is_settled else "move them away"
         raise _cannot_read(paths, problems, f"If the folders' names are the classes, {way}.")

@@ -38,9 +38,13 @@ def _in_text_files(listing: Listing) -> Iterable[tuple[Path, Split]]:
         if not (split := siblings[path.stem][0] if path.stem in siblings else split_of(path.stem)):
             continue
         head = raw_text(path, 2**16).decode("utf-8-sig", "replace").replace("\\", "/").splitlines()
-        if path.parent.parent.name.casefold() != "imagesets" and any(listing.called(Path(n).name) for n in head):
+        if not is_image_set(path) and any(listing.called(Path(n).name) for n in head):
             photos = listing.index.locate(path, split, read_lines(path).values())
             yield from ((photo, split) for photo in photos.values() if photo)
+
+
+def is_image_set(path: Path) -> bool:
+    return path.suffix == ".txt" and path.parent.parent.name.casefold() == "imagesets"
 
 
 def image_sets(listing: Listing, kind: str) -> dict[Path, Split] | None:
@@ -50,7 +54,7 @@ def image_sets(listing: Listing, kind: str) -> dict[Path, Split] | None:
     found = [
         (SPLIT_NAMES.get(path.stem.casefold(), path.stem.casefold()), path)
         for path in listing.files
-        if [part.casefold() for part in path.parts[-3:-1]] == ["imagesets", kind] and path.suffix == ".txt"
+        if is_image_set(path) and path.parent.name.casefold() == kind
     ]
     for _, path in sorted((order[name], path) for name, path in found if name in order):
         for line in read_lines(path).values():

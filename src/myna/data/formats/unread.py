@@ -52,11 +52,11 @@ def find_unread(
         if listing.called(stem):
             if suffix in label_types or (_LABEL_KEY if suffix in _STRUCTURED else _NUMBERS).search(text):
                 found[path] = {stem}
-            elif suffix in _BINARY or (suffix in _PLAIN and _may_be_a_class(text, path)):
+            elif suffix in _BINARY or _may_be_a_class(text, path):
                 weak[suffix][path] = {stem}
         elif is_called_labels(path) and not _only_lists(text, classes, len(listing.photos)):
             found[path] = _photos_named(listing, text)
-        elif _says_more_than_names(text, suffix) and (names := _photos_named(listing, text)):
+        elif (names := _photos_named(listing, text)) and _says_more_than_names(text, suffix, len(names)):
             weak[suffix][path] = names
     for files in weak.values():
         if not _is_few(len(set().union(*files.values())), len({photo.name for photo in listing.photos})):
@@ -65,8 +65,14 @@ def find_unread(
 
 
 def _may_be_a_class(text: str, path: Path) -> bool:
-    """As opposed to a caption, or to its folder's name again."""
+    """As opposed to a caption, to facts about the photo's file, or to its folder's name again."""
+    if path.suffix.lower() in _STRUCTURED:
+        return not _has_file_facts(text)
     return 0 < len(text.split()) <= 2 and text.strip() != path.parent.name.casefold()
+
+
+def _has_file_facts(text: str) -> bool:
+    return bool(_CHECKSUM.search(text)) or any(map(FILE_FACTS.fullmatch, words(text[:2000])))
 
 
 def _only_lists(text: str, classes: Collection[str], photos: int) -> bool:
@@ -80,19 +86,20 @@ def _only_lists(text: str, classes: Collection[str], photos: int) -> bool:
 
 
 def _photos_named(listing: Listing, text: str) -> set[str]:
-    """A name may hold spaces, or follow other words."""
+    """A name may hold spaces, or follow other words. In quotes it may lack its ending."""
     matches = {match.strip() for match in _PHOTO_NAME.findall(text)}
+    matches.update(name for name in re.findall(r'"([^"\n]{1,255})"', text) if not name.isdecimal())
     return {name for match in matches for name in (match, match.rpartition(" ")[2]) if listing.called(name)}
 
 
-def _says_more_than_names(text: str, suffix: str) -> bool:
+def _says_more_than_names(text: str, suffix: str, names: int) -> bool:
     """As opposed to a list of files, with at most their sizes, sources or checksums."""
     if suffix in _STRUCTURED and _LABEL_KEY.search(text):
         return True
-    if _CHECKSUM.search(text) or any(map(FILE_FACTS.fullmatch, words(text[:2000]))):
+    if _has_file_facts(text):
         return False
-    if suffix in _STRUCTURED:
-        return len(set(re.findall(r'"([^"]*)"\s*:\s*\[', text))) > 1  # A list of photos for each class or split.
+    if suffix in _STRUCTURED:  # A value for each photo, or a list of photos for each class or split.
+        return len(re.findall(r'":|: |="|</', text)) >= names or len(re.findall(r'"\s*:\s*\[', text)) > 1
     lines = [line.strip() for line in text.splitlines()[:1000] if _PHOTO_NAME.search(line)]
     bare = [line for line in lines if line.endswith(tuple(PHOTO_SUFFIXES)) and not re.search("[,;\t]", line)]
     return 2 * len(bare) < len(lines)
