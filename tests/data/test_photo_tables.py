@@ -41,6 +41,8 @@ def root(tmp_path):
         ("pets.json", json.dumps(dict(zip(NAMES, KINDS, strict=True)))),
         ("pets.csv", rows("snapshot,animal", "{path},{kind}")),
         ("pets.csv", rows(",image,width,animal", "{i},{name},4{i},{kind}")),
+        ("labels.csv", rows("image,size", "{name},{kind}")),
+        ("pets.csv", rows("image,label,box,points", "{name},{kind},{i},9{i}")),
         ("labels.csv", rows("id,breed", "{stem},{kind}")),
         ("labels.csv", rows("", "{name},{kind}")),
         ("labels.csv", rows("", "{stem},{kind}")),

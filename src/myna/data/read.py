@@ -11,9 +11,9 @@ from myna.data.columns import objects
 from myna.data.dataset import Dataset, ReadOptions
 from myna.data.files import is_photo, short_names, walk
 from myna.data.formats.feature_tables import read_feature_files, read_features, read_rows_to_predict, unlabelled_rows
+from myna.data.formats.file_roles import is_metadata, is_prose
 from myna.data.formats.listing import Listing
 from myna.data.formats.named_file import listing_for
-from myna.data.formats.photo_tables import is_metadata, is_prose
 from myna.data.formats.recognition import read_photos, refuse_dense_options
 from myna.data.formats.yolo_config import find_config
 from myna.data.in_memory import as_table, is_path, listed, photos_of

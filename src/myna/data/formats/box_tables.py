@@ -17,7 +17,9 @@ from myna.messages import option
 
 _CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
 _CLASS_KEYS = ("categories", "category", "category_id", "labels", "label")
-_OTHER_SHAPES = re.compile(r"bbox.*|boxes|box|w|[xc](center|centre|x)|rle|encodedpixels|polygons?|points|region.*tes")
+_OTHER_BOXES = (("x", "y", "w", "h"), ("x", "y", "width", "height"), ("left", "top", "width", "height"))
+_SHAPE_COLUMN = re.compile(r"bbox.*|xcent(er|re)|rle|encodedpixels|regionshapeattributes")
+_SHAPE_CELL = r"^\[\s*(?:[\[{]|(?:-?[\d.]+,?\s+){3})"  # A list of lists, of objects or of coordinates.
 _UNNAMED = "object"
 
 
@@ -32,12 +34,11 @@ def read_box_tables(listing: Listing, tables: list[PhotoTable]) -> Found | None:
 
 def refuse_unread_boxes(each: PhotoTable) -> None:
     """Else the class of each shape would be taken for the class of its whole photo."""
-    shapes = [name for name in each.table.names if _OTHER_SHAPES.fullmatch(column_key(name))]
-    if all(map(each.table.find, ("x", "y", "width", "height"))):
-        shapes.append("x")
-    shapes += [
-        name for name in each.candidates if each.table.cells(each.table.place(name)).str.contains(r"^\[[\[{]").any()
-    ]
+    table = each.table
+    shapes = [names[0] for names in _OTHER_BOXES if all(map(table.find, names))]
+    for place, name in enumerate(table.names):
+        if _SHAPE_COLUMN.fullmatch(column_key(name)) or table.cells(place).str.contains(_SHAPE_CELL).any():
+            shapes.append(name)
     if shapes:
         raise InputError(
             f"{each.path} seems to hold shapes, in '{shapes[0]}', which Myna cannot read. Give boxes the columns xmin, "

@@ -7,9 +7,10 @@ import numpy as np
 from myna.data.columns import objects
 from myna.data.dataset import SPLITS, Dataset, ReadOptions, Remark, Split, all_training
 from myna.data.formats.box_tables import refuse_unread_boxes
+from myna.data.formats.file_roles import is_metadata
 from myna.data.formats.listing import Listing
 from myna.data.formats.pairing import folders_of, name_in, split_of
-from myna.data.formats.photo_tables import PhotoTable, is_metadata
+from myna.data.formats.photo_tables import PhotoTable
 from myna.data.formats.split_lists import UNLISTED, Splits
 from myna.data.images.photo import Photo, Photos
 from myna.data.tables.header import column_key

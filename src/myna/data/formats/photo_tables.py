@@ -11,6 +11,7 @@ import numpy as np
 
 from myna.data.dataset import Split
 from myna.data.files import is_photo
+from myna.data.formats.file_roles import FILE_FACTS, is_called_labels, is_metadata, is_output, is_prose
 from myna.data.formats.json_tables import JSON_SUFFIXES, Records, read_json_table
 from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list
@@ -26,31 +27,7 @@ from myna.errors import InputError
 PATH_COLUMN = re.compile(
     r"(image|img|photo|picture|pic|file|frame)s?(file)?(name|path|id|url|no)?s?|path|fname|name|id"
 )
-FILE_FACTS = re.compile(  # What people note about a file, without meaning it as a label.
-    r"((file|image|img|original|photo|source)?(width|height|size|format|url|link|source|author|licen[cs]e|title)|bytes"
-    r"|channels|mode|md5|sha\d*|hash|checksum|credit|photographer|attribution|copyright|date|time|timestamp|note"
-    r"|comment|caption|description|fold|annotator|annotationid|leadtime|createdat|updatedat)s?"
-)
 _LABEL_COLUMNS = ("label", "labels", "class", "classname", "target", "category", "choice", "classid", "categoryid")
-_LABEL_FILE = re.compile(r".*(labels?|annotations?|annos?|groundtruth)|gt|truth|solutions?")
-_PROSE = {"readme", "license", "licence", "licenses", "credits", "attribution", "attributions", "sources", "log"}
-_OUTPUTS = {"submission", "prediction", "predictions", "preds", "suspects", "skipped"}  # Their labels are guesses.
-
-
-def is_metadata(path: Path) -> bool:
-    return bare_stem(path) == "metadata" and (is_csv(path) or path.suffix.lower() == ".jsonl")
-
-
-def bare_stem(path: Path) -> str:
-    return path.name.casefold().removesuffix(".gz").rpartition(".")[0]
-
-
-def is_called_labels(path: Path) -> bool:
-    """As labels.json, trainLabels.csv and train.csv are, but not label_map.txt or train.txt."""
-    stem = bare_stem(path)
-    if is_metadata(path) or (is_csv(path) and split_of(stem)):
-        return True
-    return bool(_LABEL_FILE.fullmatch("".join(word for word in words(stem) if not split_of(word) and word != "coco")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +64,8 @@ class PhotoTable:
 
     @property
     def has_labels(self) -> bool:
-        return bool(self.label_column or self.likely or (is_metadata(self.path) and self.candidates))
+        is_for_labels = is_called_labels(self.path) and not split_of(self.path.stem)
+        return bool(self.label_column or self.likely or (is_for_labels and self.candidates))
 
     def splits(self) -> list[Split | None]:
         """Each row's split, as far as the table tells."""
@@ -119,14 +97,6 @@ def _is_something_else(listing: Listing, path: Path) -> bool:
         return is_output(path)
     is_text = not is_csv(path) and (is_prose(path) or is_name_list(path) or is_image_set(path))
     return is_text or listing.is_sidecar(path) or is_output(path)
-
-
-def is_prose(path: Path) -> bool:
-    return not _PROSE.isdisjoint(words(bare_stem(path)))
-
-
-def is_output(path: Path) -> bool:
-    return any(word in _OUTPUTS or word.endswith("submission") for word in words(path.stem))
 
 
 def listed_splits(tables: list[PhotoTable]) -> Iterator[tuple[Path, Split]]:

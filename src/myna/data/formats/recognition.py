@@ -9,6 +9,7 @@ from myna.data.dataset import Dataset, ReadOptions
 from myna.data.formats.box_tables import has_boxes, read_box_tables
 from myna.data.formats.coco import read_coco
 from myna.data.formats.cvat import read_cvat
+from myna.data.formats.file_roles import is_metadata
 from myna.data.formats.folders import ClassFolders
 from myna.data.formats.found import Found
 from myna.data.formats.label_studio import read_label_studio
@@ -17,7 +18,7 @@ from myna.data.formats.labelme import read_labelme
 from myna.data.formats.listed_photos import labelling, read_listed_photos, target_of
 from myna.data.formats.listing import Listing
 from myna.data.formats.mask_folders import read_mask_folders
-from myna.data.formats.photo_tables import PhotoTable, find_photo_tables, is_metadata, listed_splits
+from myna.data.formats.photo_tables import PhotoTable, find_photo_tables, listed_splits
 from myna.data.formats.split_lists import Splits
 from myna.data.formats.unread import find_unread
 from myna.data.formats.voc import read_voc
@@ -64,8 +65,8 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
     if (not wanted or wanted.dense) and not options.target and (boxes := read_box_tables(listing, tables)):
         found.append(boxes)
     splits, folders = Splits(listing, listed_splits(tables)), ClassFolders.of(listing)
-    hints = [f"To take the folders' names as classes instead, pass {option('task', 'classify')}."]
-    hints *= folders.are_plausible and not wanted and not named
+    hint = f"To take the folders' names as classes instead, pass {option('task', 'classify')}."
+    hints = [hint] if folders.are_plausible and not wanted and not named else []
 
     claims = [*_table_claims(listing, tables, splits, options), *_file_claims(found, splits, options, hints)]
     if options.target or options.group:
@@ -232,7 +233,9 @@ def _refuse_without_labels(
         raise _cannot_read(paths, problems, f"If the folders' names are the classes, {way}.")
     if wanted and wanted.dense:
         raise InputError(f"{root} has no {wanted.noun} that go with its photos. Myna reads {_FORMATS}.")
-    if bare := [each for each in tables if is_metadata(each.path) or (wanted and wanted is not Labels)]:
+    if bare := [
+        each for each in tables if is_metadata(each.path) or not has_folders or (wanted and wanted is not Labels)
+    ]:
         raise _no_label_column(bare[0])
     if wanted and wanted is not Labels:
         raise InputError(

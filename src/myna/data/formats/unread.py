@@ -6,11 +6,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from myna.data.files import PHOTO_SUFFIXES
+from myna.data.formats.file_roles import FILE_FACTS, bare_stem, is_called_labels, is_output, is_prose
 from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list
 from myna.data.formats.pairing import words
 from myna.data.formats.parsing import raw_text
-from myna.data.formats.photo_tables import FILE_FACTS, bare_stem, is_called_labels, is_output, is_prose
 
 _STRUCTURED = {".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml", ".manifest", ".odgt"}
 _PLAIN = {".txt", ".csv", ".tsv", ".lst", ".list", ".dat", ".cls", ".label", ".labels", ".pts"}
