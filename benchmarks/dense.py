@@ -17,6 +17,7 @@ from commands import medians, print_table, run_myna, run_myna_afresh, run_peer
 from PIL import Image
 
 from myna import InputError
+from myna.data.annotations.shapes import Drawing
 from myna.data.dataset import ReadOptions
 from myna.data.images.scan import scan
 from myna.data.read import read_dataset
@@ -98,7 +99,7 @@ def main():
         if not dataset.targets.dense or not dataset.scored_split:
             parser.error(f"{dataset.source} needs boxes or masks, and a test or validation split")
     for dataset in datasets:
-        has_mask_files = isinstance(dataset.targets, Masks) and isinstance(dataset.targets.sources[0], Path)
+        has_mask_files = isinstance(dataset.targets, Masks) and not isinstance(dataset.targets.sources[0], Drawing)
         ignoring = arguments.ignore_index is not None and has_mask_files
         options = ["--ignore-index", arguments.ignore_index] if ignoring else []
         if arguments.finetune:

@@ -16,7 +16,7 @@ from myna import InputError
 from myna.data.dataset import ReadOptions
 from myna.data.read import read_rows
 from myna.data.tables import limits
-from myna.data.tables.csv_file import has_column, is_csv, is_table, read_table
+from myna.data.tables.files import has_column, is_surely_table, is_table, read_table
 from myna.data.targets import Labels
 
 FRAME = pd.DataFrame(
@@ -296,11 +296,11 @@ def test_a_stray_cell_in_a_sheets_far_corner(tmp_path):
 def test_a_name_alone_does_not_make_plain_text_a_table(tmp_path):
     names = ["t.csv.gz", "t.parquet", "0.txt", "~$t.xlsx", "t.tar.gz", "t.json"]
     assert [is_table(tmp_path / name) for name in names] == [True, True, True, False, False, False]
-    assert [is_csv(tmp_path / name) for name in names] == [True, True, False, False, False, False]
+    assert [is_surely_table(tmp_path / name) for name in names] == [True, True, False, False, False, False]
 
 
 def test_a_csv_file_needs_no_other_types_library(write):
-    code = "import sys, pathlib, myna.data.tables.csv_file as f; f.read_table(pathlib.Path(sys.argv[1]))\n"
+    code = "import sys, pathlib, myna.data.tables.files as f; f.read_table(pathlib.Path(sys.argv[1]))\n"
     code += "print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, write("a,b\n1,2\n")], capture_output=True, text=True, check=True)
     assert not {"pandas", "pyarrow", "python_calamine", "torch"} & set(done.stdout.split())

@@ -18,7 +18,7 @@ def spell(name: str, value: object) -> str:
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder that myna train wrote.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="Class folders; photos with a metadata.csv, boxes or masks; or a CSV table.")
+    Path, Argument(metavar="DATA", help="Class folders; photos with a table, boxes or masks; or a table by itself.")
 ]
 Task = Annotated[str | None, Option(metavar="NAME", help=f"One of {', '.join(TASKS)}, where the data leaves it open.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels or numbers.")]

@@ -8,7 +8,7 @@ import numpy as np
 from myna.data.dataset import Dataset
 from myna.data.files import clean_name
 from myna.data.images.photo import Photos
-from myna.data.tables.csv_file import read_table
+from myna.data.tables.files import read_table
 from myna.data.tables.table import Table
 from myna.data.tables.writing import as_text
 from myna.errors import InputError

@@ -1,6 +1,6 @@
 """Choosing the reader for a file, a folder or data in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from myna.data.formats.named_file import listing_for
 from myna.data.formats.recognition import read_photos, refuse_dense_options
 from myna.data.formats.yolo_config import find_config
 from myna.data.in_memory import as_table, is_path, listed, photos_of
-from myna.data.tables.csv_file import has_column, is_csv, is_table
+from myna.data.tables.files import has_column, is_surely_table, is_table
 from myna.data.tables.in_memory import table_of, table_of_columns
 from myna.data.tables.targets import with_targets
 from myna.errors import InputError
@@ -82,7 +82,7 @@ def _read_memory(data: Any, options: ReadOptions, labels: Any, groups: Any) -> D
 
 
 def _column(values: Any, name: str, dataset: Dataset) -> Any:
-    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
+    if isinstance(values, str | Mapping | Set) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
         raise InputError(f"{option(name)} must be a flat list, array or series, with a value for each {dataset.unit}.")
     if len(values) != len(dataset) or not len(values):
         raise InputError(f"{option(name)} has {count(len(values), 'value')} for {count(len(dataset), dataset.unit)}.")
@@ -115,10 +115,10 @@ def _feature_tables(root: Path, files: list[Path]) -> list[Path]:
     if root.is_file():
         return [root] if is_table(root) else []
     if any(map(is_photo, files)) or any(
-        is_metadata(path) and is_csv(path) and has_column(path, "file_name") for path in files
+        is_metadata(path) and is_surely_table(path) and has_column(path, "file_name") for path in files
     ):
         return []
-    if tables := list(filter(is_csv, files)):
+    if tables := list(filter(is_surely_table, files)):
         return tables
     # Plain text may be a table too, unless a data.yaml leads to photos elsewhere.
     return [] if find_config(files) else [path for path in files if is_table(path) and not is_prose(path)]

@@ -9,8 +9,8 @@ import numpy as np
 from myna.data.columns import objects
 from myna.data.dataset import SPLIT_NAMES, SPLITS, Dataset, ReadOptions, Remark, Split, all_training
 from myna.data.formats.pairing import words
-from myna.data.tables.csv_file import only_table, read_tables
 from myna.data.tables.dates import DateReadings
+from myna.data.tables.files import only_table, read_tables
 from myna.data.tables.header import column_key
 from myna.data.tables.numbers import NumberReadings
 from myna.data.tables.readings import is_missing

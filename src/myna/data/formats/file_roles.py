@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from myna.data.formats.pairing import split_of, words
-from myna.data.tables.csv_file import is_csv
+from myna.data.tables.files import is_surely_table
 
 FILE_FACTS = re.compile(  # What people note about a file, without meaning it as a label.
     r"((file|image|img|original|photo|source)?(width|height|size|format|url|link|source|author|licen[cs]e|title)|bytes"
@@ -17,7 +17,7 @@ _OUTPUTS = {"submission", "prediction", "predictions", "preds", "suspects", "ski
 
 
 def is_metadata(path: Path) -> bool:
-    return bare_stem(path) == "metadata" and (is_csv(path) or path.suffix.lower() == ".jsonl")
+    return bare_stem(path) == "metadata" and (is_surely_table(path) or path.suffix.lower() == ".jsonl")
 
 
 def bare_stem(path: Path) -> str:
@@ -27,7 +27,7 @@ def bare_stem(path: Path) -> str:
 def is_called_labels(path: Path) -> bool:
     """As labels.json, trainLabels.csv and train.csv are, but not label_map.txt or train.txt."""
     stem = bare_stem(path)
-    if is_metadata(path) or (is_csv(path) and split_of(stem)):
+    if is_metadata(path) or (is_surely_table(path) and split_of(stem)):
         return True
     return bool(_LABEL_FILE.fullmatch("".join(word for word in words(stem) if not split_of(word) and word != "coco")))
 

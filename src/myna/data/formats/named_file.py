@@ -10,7 +10,7 @@ from myna.data.formats.pairing import LABEL_WORDS, PHOTO_WORDS, split_of, words
 from myna.data.formats.parsing import raw_text
 from myna.data.formats.photo_tables import PATH_COLUMN, find_photo_tables, load_table, names_images
 from myna.data.formats.yolo_config import YAML_SUFFIXES
-from myna.data.tables.csv_file import is_table
+from myna.data.tables.files import is_table
 from myna.data.tables.header import column_key
 from myna.data.targets import Targets
 from myna.errors import InputError

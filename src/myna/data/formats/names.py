@@ -8,7 +8,7 @@ from pathlib import Path
 from myna.data.annotations.scheme import BACKGROUND, MaskScheme
 from myna.data.annotations.shapes import NO_CLASS
 from myna.data.files import clean_name, read_lines
-from myna.data.tables.csv_file import read_table
+from myna.data.tables.files import read_table
 from myna.errors import InputError
 from myna.messages import option
 from myna.text import count

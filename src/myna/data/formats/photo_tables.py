@@ -18,7 +18,7 @@ from myna.data.formats.names import is_name_list
 from myna.data.formats.pairing import LABEL_WORDS, split_named, split_of, words
 from myna.data.formats.photo_index import spellings
 from myna.data.formats.split_lists import is_image_set
-from myna.data.tables.csv_file import has_column, is_csv, is_table, read_table
+from myna.data.tables.files import has_column, is_surely_table, is_table, read_table
 from myna.data.tables.header import column_key
 from myna.data.tables.in_memory import table_of_columns
 from myna.data.tables.table import Table, is_nameless
@@ -93,9 +93,9 @@ def find_photo_tables(listing: Listing, taken: Collection[Path]) -> tuple[list[P
 
 
 def _is_something_else(listing: Listing, path: Path) -> bool:
-    if is_csv(path) and is_called_labels(path):
+    if is_surely_table(path) and is_called_labels(path):
         return is_output(path)
-    is_text = not is_csv(path) and (is_prose(path) or is_name_list(path) or is_image_set(path))
+    is_text = not is_surely_table(path) and (is_prose(path) or is_name_list(path) or is_image_set(path))
     return is_text or listing.is_sidecar(path) or is_output(path)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from myna.data.columns import objects
 from myna.data.dataset import Dataset, all_training
 from myna.data.in_memory import as_table, is_path
-from myna.data.tables.csv_file import is_table, only_table, read_tables
+from myna.data.tables.files import is_table, only_table, read_tables
 from myna.data.tables.header import column_key
 from myna.data.tables.in_memory import table_of
 from myna.data.tables.numbers import NumberReadings

@@ -46,7 +46,6 @@ class Classification(PerExampleTask[ClassCalibration]):
         if len(counts) == 1:
             raise InputError(
                 f"{dataset.source} has training {dataset.unit}s of only one class, '{min(counts)}'. It needs two."
-                + " If the class folders are inside that one, pass it instead." * (dataset.layout == "class folders")
             )
         if len(counts) > MOST_CLASSES:
             raise InputError(f"{dataset.source} has {count(len(counts), 'class')}. The limit is {MOST_CLASSES:,}.")

@@ -29,11 +29,11 @@ _READERS: dict[str, Reader] = {
 
 
 def is_table(path: Path) -> bool:
-    """Whether a file that the user names is read as a table. In a folder, a .txt file may be anything: see `is_csv`."""
+    """Whether a file that the user names is read as a table. In a folder, a .txt file may be anything: see `is_surely_table`."""
     return _ending(path) in _READERS and not path.name.startswith("~$")  # Excel's lock on a workbook that is open.
 
 
-def is_csv(path: Path) -> bool:
+def is_surely_table(path: Path) -> bool:
     """Whether the name alone shows that the file is a table: CSV or any other type but plain text."""
     return is_table(path) and not _ending(path).startswith(_ANY_TEXT)
 
