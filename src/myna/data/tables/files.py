@@ -29,7 +29,7 @@ _READERS: dict[str, Reader] = {
 
 
 def is_table(path: Path) -> bool:
-    """Whether a file that the user names is read as a table. In a folder, a .txt file may be anything: see `is_surely_table`."""
+    """Whether a file that the user names is read as a table. In a folder, a .txt file may be anything."""
     return _ending(path) in _READERS and not path.name.startswith("~$")  # Excel's lock on a workbook that is open.
 
 
