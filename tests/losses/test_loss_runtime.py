@@ -1,7 +1,12 @@
-"""The CPU kernels among threads, forks and unwritable folders."""
+"""The CPU kernels among threads, forks, signals, old processors and unwritable folders."""
 
+import ctypes
+import functools
+import operator
 import os
+import platform
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +18,8 @@ from loss_problems import ONE_PER_FAMILY, make
 
 import myna
 from myna import losses
+from myna.kernels import threads as kernel_threads
+from myna.kernels.cpu import memory, ranking
 
 LARGE = (40_001, 5)  # Several chunks, so that threads share the work.
 
@@ -138,3 +145,66 @@ def test_large_gradients_are_right_and_their_own(name, shape):
     gradient(losses, targets[0])
     for target, ours in [(target, gradient(losses, target)) for target in targets[1:]]:
         torch.testing.assert_close(ours, gradient(torch.nn.functional, target))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 processor")
+def test_float16_on_a_processor_without_avx_or_f16c():
+    """Every float16 is read, and each is written from just below, at and just above the tie with its neighbour."""
+    code = """
+import torch
+from myna import losses
+
+def same(ours, theirs):
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+
+every = torch.arange(-(2**15), 2**15).short().view(torch.float16)
+same(losses.l1_loss(every, torch.zeros_like(every), reduction="none"), every.float().abs())
+same(losses.l1_loss(every, torch.ones_like(every), reduction="none"), (every.float() - 1).abs())
+
+ties = (every.float() + every.roll(1).float()) / 2
+extremes = torch.tensor([65519.99, 65520, 1e5, 3e38, 1e-10, 1e-40])
+wanted = torch.cat([every.float(), ties, ties.nextafter(0 * ties), ties.nextafter(2 * ties), extremes, -extremes])
+input = torch.ones_like(wanted, dtype=torch.float16, requires_grad=True)
+losses.l1_loss(input, torch.zeros_like(input), reduction="none").backward(wanted)
+same(input.grad, wanted.half())
+print(losses.backend(input))
+"""
+    assert python(code, NUMBA_CPU_NAME="x86-64-v2", NUMBA_CPU_FEATURES="") == "numba"
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_what_stops_the_lovasz_sort_is_raised(error, threads, set_threads, monkeypatch):
+    def stop(*_):
+        raise error
+
+    set_threads(threads)
+    monkeypatch.setattr(ranking, "_compiled", lambda: (stop, stop))
+    with pytest.raises(error):
+        losses.lovasz_loss(torch.zeros(LARGE), torch.zeros(LARGE[0], dtype=torch.long))
+
+
+def ctrl_c_and_then(action):
+    """Both from C, so that the signal is still waiting when the action starts, as after a long operator."""
+    press = functools.partial(ctypes.pythonapi.PyErr_SetInterruptEx, int(signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        list(map(operator.call, [press, action]))
+        (lambda: None)()  # Python looks for signals here at the latest.
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_just_before_a_thread_calls_back_is_raised(monkeypatch):
+    monkeypatch.setattr(kernel_threads, "run", lambda function, *_: ctrl_c_and_then(functools.partial(function, 0)))
+    with pytest.raises(KeyboardInterrupt):
+        kernel_threads.run_python(lambda: None, 2)
+
+
+def test_ctrl_c_while_a_large_gradient_is_freed_is_raised():
+    gradients = [memory.allocate((1 << 21,), (1,), torch.float32)]
+    address = gradients[0].data_ptr()
+    with pytest.raises(KeyboardInterrupt):
+        ctrl_c_and_then(gradients.clear)
+    gradients = [memory.allocate((1 << 21,), (1,), torch.float32) for _ in range(2)]
+    assert [gradient.data_ptr() for gradient in gradients].count(address) == 1

@@ -4,7 +4,9 @@ A second pool would fight torch's, whose threads spin for a while after each ope
 """
 
 import ctypes
+import functools
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -38,3 +40,29 @@ def run(function: Any, argument: int, threads: int) -> None:
             for _ in range(threads - 1):
                 pool.submit(function, argument)
             function(argument)
+
+
+def run_python(work: Callable[[], None], threads: int) -> None:
+    """`run` for a Python function. What it raises is raised here, Ctrl-C included: ctypes would only print that."""
+    if threads <= 1:
+        work()
+        return
+    errors: list[BaseException] = []
+
+    def guarded() -> Iterator[None]:
+        # A waiting signal is raised as a function starts, before its `try`. A generator can be resumed inside one.
+        try:
+            yield
+            work()
+        except GeneratorExit:  # No thread came for this one.
+            pass
+        except BaseException as error:
+            errors.append(error)
+
+    paused = [guarded() for _ in range(threads)]
+    for generator in paused:
+        next(generator)
+    resume_one = functools.partial(next, map(next, paused))  # Built-ins only, so no Python runs outside the `try`.
+    run(Function(resume_one), 0, threads)
+    if errors:
+        raise errors[0]

@@ -14,17 +14,17 @@ from myna.kernels import threads
 from myna.kernels.cpu import compiling
 from myna.kernels.cpu.task import floats, integers, pointer_to
 
-_WORTH_A_THREAD = 1 << 16
+_WORTH_THREADS = 1 << 16
 _bits = pointer_to(numba.int32)
 
 
 def jaccard_steps(errors: Tensor, signed: Tensor, steps: Tensor) -> None:
     """All three are contiguous matrices."""
     (rows, pixels), (pack, climb) = errors.shape, _compiled()
-    workers = min(torch.get_num_threads(), rows, errors.numel() // _WORTH_A_THREAD + 1)
-    spare_keys, waiting = list(np.empty((min(torch.get_num_threads(), rows), pixels), np.int64)), list(range(rows))
+    workers = min(torch.get_num_threads(), rows) if errors.numel() >= _WORTH_THREADS else 1
+    spare_keys, waiting = list(np.empty((workers, pixels), np.int64)), list(range(rows))
 
-    def work(_: int) -> None:
+    def work() -> None:
         with contextlib.suppress(IndexError):  # Nothing is left.
             keys = spare_keys.pop()
             while True:
@@ -34,7 +34,7 @@ def jaccard_steps(errors: Tensor, signed: Tensor, steps: Tensor) -> None:
                 keys[:count].sort()
                 climb(*addresses, keys.ctypes.data, count)
 
-    threads.run(threads.Function(work), 0, workers)
+    threads.run_python(work, workers)
 
 
 def _pack(errors: int, signed: int, steps: int, keys: int, pixels: int) -> int:

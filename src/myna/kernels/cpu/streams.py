@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from myna.kernels.cpu import halves
 from myna.kernels.cpu.simd import SQUARE, stream_line
 from myna.kernels.cpu.task import advance, integers, is_null, pointer_to
 
@@ -18,7 +19,6 @@ _STORED = {
     torch.bool: types.uint8,
     **{getattr(torch, f"{u}int{bits}"): getattr(types, f"{u}int{bits}") for u in ("", "u") for bits in (8, 16, 32, 64)},
 }
-_FLOAT, _HALF, _I16, _I32 = ir.FloatType(), ir.HalfType(), ir.IntType(16), ir.IntType(32)
 
 # `names_for` gives these their meaning.
 elements: Any = None
@@ -68,7 +68,7 @@ def names_for(dtype: torch.dtype, writing: bool) -> dict[str, Any]:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             stored, staged = builder.gep(values[0], [values[1]]), builder.gep(values[2], [values[3]])
             if writing:
-                builder.store(_from_float(builder, builder.load(staged), dtype), stored)
+                builder.store(_from_float(context, builder, builder.load(staged), dtype), stored)
             else:
                 builder.store(_to_float(context, builder, builder.load(stored), dtype), staged)
 
@@ -79,18 +79,15 @@ def names_for(dtype: torch.dtype, writing: bool) -> dict[str, Any]:
 
 def _to_float(context: Any, builder: Any, value: Any, dtype: torch.dtype) -> Any:
     if dtype == torch.bfloat16:
-        return builder.bitcast(builder.shl(builder.zext(value, _I32), _I32(16)), _FLOAT)
+        return halves.from_bfloat16(builder, value)
     if dtype == torch.float16:
-        return builder.fpext(builder.bitcast(value, _HALF), _FLOAT)
+        return halves.from_float16(context, builder, value)
     return context.cast(builder, value, _STORED[dtype], types.float32)
 
 
-def _from_float(builder: Any, value: Any, dtype: torch.dtype) -> Any:
-    if dtype == torch.bfloat16:  # Round to nearest, ties to even.
-        bits = builder.bitcast(value, _I32)
-        odd = builder.and_(builder.lshr(bits, _I32(16)), _I32(1))
-        rounded = builder.lshr(builder.add(bits, builder.add(odd, _I32(0x7FFF))), _I32(16))
-        return builder.trunc(builder.select(builder.fcmp_unordered("uno", value, value), _I32(0x7FC0), rounded), _I16)
+def _from_float(context: Any, builder: Any, value: Any, dtype: torch.dtype) -> Any:
+    if dtype == torch.bfloat16:
+        return halves.to_bfloat16(builder, value)
     if dtype == torch.float16:
-        return builder.bitcast(builder.fptrunc(value, _HALF), _I16)
+        return halves.to_float16(context, builder, value)
     return builder.fpext(value, ir.DoubleType()) if dtype == torch.float64 else value
