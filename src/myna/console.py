@@ -1,14 +1,16 @@
-"""Showing messages and progress bars. Both go to standard error, so that standard output holds only results."""
+"""Showing messages and progress. Both go to standard error, so that standard output holds only results."""
 
 import logging
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from myna.messages import Advance, logger, progress_bar, setting
+from myna.messages import Advance, log, logger, progress_bar, setting
 from myna.text import printable
 
+_SECONDS_PER_LINE = 15
 _shown = ContextVar("shown", default=False)
 
 
@@ -25,9 +27,34 @@ logger.propagate = False  # Or an application's root handler would print each li
 
 @contextmanager
 def reporting(quiet: bool = False) -> Iterator[None]:
-    """Print what this thread logs, unless `quiet`. Only a terminal gets progress bars."""
-    with setting(_shown, not quiet), setting(progress_bar, None if quiet or not sys.stderr.isatty() else _bar):
+    """Print what this thread logs, unless `quiet`. A terminal gets progress bars, and a pipe or a file gets lines."""
+    bar = None if quiet else _bar if sys.stderr.isatty() else _lines
+    with setting(_shown, not quiet), setting(progress_bar, bar):
         yield
+
+
+@contextmanager
+def _lines(description: str, total: int) -> Iterator[Advance]:
+    """The time left follows the pace since the last line, since early steps may come from a cache or a checkpoint."""
+    done = 0
+    last: tuple[float, int] | None = None  # A time, and the steps done by then.
+
+    def advance(steps: int) -> None:
+        nonlocal done, last
+        now, done = time.monotonic(), done + steps
+        then, before = last = last or (now, done)
+        if now - then >= _SECONDS_PER_LINE and before < done < total:
+            left = (now - then) * (total - done) / (done - before)
+            log(f"{description}: {done:,} of {total:,}, about {_duration(left)} left.")
+            last = now, done
+
+    yield advance
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager

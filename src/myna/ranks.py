@@ -4,8 +4,9 @@ All ranks run the same code on the same data. They share out the dear part of ea
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 _PATIENCE = timedelta(minutes=10)  # For a machine that falls silent. A process that dies is noticed at once.
+_SECONDS_PER_BEAT = 1.0
 _place = ContextVar("place", default=(0, 1))  # This rank, and how many there are.
+_heartbeat: ContextVar["_Heartbeat"] = ContextVar("heartbeat")
 
 
 def count() -> int:
@@ -62,18 +65,62 @@ def joined(device: str) -> Iterator[str]:
     if own := not distributed.is_initialized():
         _call("init_process_group", "cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
     try:
-        with setting(_place, (distributed.get_rank(), distributed.get_world_size())):
+        place = distributed.get_rank(), distributed.get_world_size()
+        with setting(_place, place), _Heartbeat() as heartbeat, setting(_heartbeat, heartbeat):
             yield device if on_gpu else "cpu"
     finally:
         if own:
             distributed.destroy_process_group()
 
 
-def _call(name: str, *arguments: Any, **options: Any) -> None:
+class _Heartbeat:
+    """Tells a busy rank from a silent one, which an exchange's timeout cannot.
+
+    In each round, every rank says whether it is busy. While it is, a thread answers for it.
+    """
+
+    def __enter__(self) -> "_Heartbeat":
+        self._group = _call("new_group", backend="gloo", timeout=_PATIENCE)
+        self._turn, self._over = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._over.set()
+        self._thread.join()
+        _call("destroy_process_group", self._group)
+        del self._group  # That closes its connections, which frees any rank that is still in a round.
+
+    def wait(self) -> None:
+        with self._turn:
+            while self._anyone_busy(busy=False):
+                pass
+
+    def _beat(self) -> None:
+        with suppress(ConnectionError):  # The next `wait` meets it too.
+            while not self._over.wait(_SECONDS_PER_BEAT):
+                with self._turn:
+                    self._anyone_busy(busy=True)
+
+    def _anyone_busy(self, busy: bool) -> bool:
+        import torch
+
+        _call("all_reduce", number := torch.tensor([int(busy)], device="cpu"), group=self._group)
+        return bool(number)
+
+
+def wait() -> None:
+    """Until every rank is here, for as long as they all live. Call it before an exchange that follows long work."""
+    if count() > 1:
+        _heartbeat.get().wait()
+
+
+def _call(name: str, *arguments: Any, **options: Any) -> Any:
     from torch import distributed
 
     try:
-        getattr(distributed, name)(*arguments, **options)
+        return getattr(distributed, name)(*arguments, **options)
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise ConnectionError(
@@ -97,6 +144,7 @@ def collect(items: Sequence[Item]) -> list[Item]:
     if count() == 1:
         return list(items)
     shares: list[Any] = [None] * count()
+    wait()
     _call("all_gather_object", shares, items)
     return [item for part in shares for item in part]
 
@@ -112,6 +160,7 @@ def by_first(work: Callable[[], Item]) -> Item:
                 outcome = [work()]
         except InputError as error:
             outcome = [error]
+    wait()
     _call("broadcast_object_list", outcome, 0)
     if isinstance(outcome[0], InputError):
         raise outcome[0]

@@ -1,9 +1,9 @@
+import base64
 import io
 import struct
 import zlib
 
 import numpy as np
-import pillow_heif
 import pytest
 from label_files import read
 from PIL import Image, ImageCms, JpegImagePlugin
@@ -27,10 +27,19 @@ STORED = {
     7: np.rot90(UPRIGHT, 2).swapaxes(0, 1),
     8: np.rot90(UPRIGHT, -1),
 }
+# UPRIGHT, stored on its side as a phone would. pi-heif has no encoder.
+HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAaFtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAADRpbG9jAAAA"
+    "AERAAAIAAQAAAAABxQABAAAAAAAAAEEAAgAAAAACBgABAAAAAAAAACQAAAA4aWluZgAAAAAAAgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZl"
+    "AgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAAA4GlwcnAAAADAaXBjbwAAAHhodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH/"
+    "/wNwAAADAJAAAAMAAAMAHroCQGEAAQArQgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbqSSmubgIaDAgAAAMAyAAAAwAIQGIAAQAHRAHBcrAiQAAAABNj"
+    "b2xybmNseAABAA0ABoAAAAAUaXNwZQAAAAAAAABAAAAAQAAAABBwaXhpAAAAAAMICAgAAAAJaXJvdAMAAAAYaXBtYQAAAAAAAAABAAEFgQIDBIUA"
+    "AAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAAG1tZGF0AAAAPSgBrwngITl1X1/5lX//+mbX//ycx1nnn8/vjnf0+RN/7mvHCf/85dEB9kaff+Ud"
+    "iD3f/2tKdP1u1o/eVTAAAAAGRXhpZgAATU0AKgAAAAgAAQESAAMAAAABAAYAAAAAAAA="
+)
 
 
 def round_trip(image, kind, intensity_range=None, **options):
-    pillow_heif.register_heif_opener()
     image.save(file := io.BytesIO(), kind, **options)
     return Photo(file.getvalue(), "photo").pixels((64, 64), intensity_range, crop=1.0).astype(int)
 
@@ -45,10 +54,14 @@ def test_exif_orientation(kind, orientation):
 
 @pytest.mark.parametrize(
     ("mode", "kind"),
-    [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG"), ("P", "GIF"), ("RGBA", "WEBP"), ("RGB", "BMP"), ("RGB", "HEIF")],
+    [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("P", "PNG"), ("P", "GIF"), ("RGBA", "WEBP"), ("RGB", "BMP"), ("RGB", "AVIF")],
 )
 def test_modes_and_formats(mode, kind):
     assert np.abs(round_trip(Image.fromarray(UPRIGHT).convert(mode), kind) - UPRIGHT).mean() < 8
+
+
+def test_heic_is_read_upright():
+    assert np.abs(Photo(HEIC, "photo").pixels((64, 64), None, crop=1.0).astype(int) - UPRIGHT).mean() < 8
 
 
 def test_grey_and_transparency():

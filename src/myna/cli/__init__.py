@@ -49,7 +49,7 @@ def _tune_process() -> None:
     # The libraries make a million objects that never die. Searching them for cycles would slow the start and the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    warnings.filterwarnings("ignore", module="PIL|pillow_heif")  # Odd metadata does not stop a photo from being read.
+    warnings.filterwarnings("ignore", module="PIL|pi_heif")  # Odd metadata does not stop a photo from being read.
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

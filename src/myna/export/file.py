@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from onnx import helper
@@ -13,6 +14,7 @@ from myna.export.graph import Graph, Value
 from myna.export.resizing import resize_photo
 from myna.features.image import ImageFeaturizer
 from myna.features.patches import PatchFeaturizer
+from myna.features.photos import PhotoFeaturizer
 from myna.learners.linear import LinearPredictor
 from myna.learners.mlp_network import MlpPredictor, as_network
 from myna.model import FittedModel
@@ -35,5 +37,8 @@ def to_onnx(model: FittedModel) -> bytes:
     with warnings.catch_warnings(action="ignore"):  # The tracer warns of each size that it takes for a constant.
         outputs = _NETWORKS[type(model.featurizer)](graph, model.featurizer, model.predictor, image)
         file = graph.model(image, model.task.export(model.calibration, graph, outputs, image))
-    helper.set_model_props(file, {"task": model.task_name, "classes": json.dumps(model.classes)})
+    properties = {"task": model.task_name, "classes": json.dumps(model.classes)}
+    if (backbone := cast(PhotoFeaturizer, model.featurizer).backbone) and backbone.spec.licence:
+        properties["backbone_licence"] = backbone.spec.licence
+    helper.set_model_props(file, properties)
     return file.SerializeToString()

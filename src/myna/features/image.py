@@ -12,7 +12,8 @@ from myna.data.images.photo import Photo
 from myna.data.images.signatures import SIGNATURE_LENGTH, SIGNATURE_SIDE, signature
 from myna.errors import InputError
 from myna.features.backbones.backbone import SMALL_CNN
-from myna.features.backbones.encoder import Encoder
+from myna.features.backbones.encoder import Encoder, engine_identity
+from myna.features.backbones.licences import licence_remarks
 from myna.features.backbones.loading import pretrained_backbone
 from myna.features.base import VectorFeatures, unit_length
 from myna.features.photos import RECIPE, PhotoFeatures, PhotoFeaturizer, map_photos
@@ -47,6 +48,7 @@ class ImageFeaturizer(PhotoFeaturizer):
         if self.backbone:
             name, precision = self.backbone.spec.name, self.encoder(device).precision
             yield f"Using {name}, frozen, at {self.size} px in {precision} on {device}."
+            yield from licence_remarks(self.backbone.spec)
 
     def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "ImageFeatures"]:
         if (backbone := self.backbone) is None:
@@ -61,7 +63,7 @@ class ImageFeaturizer(PhotoFeaturizer):
 
             if use_cache and backbone.spec.architecture != SMALL_CNN:
                 reading = self.size, self.crop, self.intensity_range
-                key = key_of(recipe=RECIPE, reading=reading, backbone=backbone.fingerprint, precision=encoder.precision)
+                key = key_of(recipe=RECIPE, reading=reading, **engine_identity(backbone, device, encoder.precision))
             dataset, rows = map_photos(dataset, self.pixels, embed, encoder.batch_size, key, "Embedding photos")
         rows = rows if len(rows) else np.empty((0, SIGNATURE_LENGTH), np.uint8)
         pooled, signatures = rows[:, :-SIGNATURE_LENGTH].copy().view(np.float32), rows[:, -SIGNATURE_LENGTH:]

@@ -15,6 +15,8 @@ from myna.config import Config
 from myna.data.dataset import Dataset
 from myna.data.images.photo import Photo, read_again
 from myna.features import cache
+from myna.features.backbones.encoder import engine_identity
+from myna.features.backbones.licences import licence_remarks
 from myna.features.backbones.loading import pretrained_backbone
 from myna.features.backbones.patch_encoder import PatchEncoder, patch_of
 from myna.features.photos import RECIPE, PhotoFeatures, PhotoFeaturizer
@@ -78,6 +80,7 @@ class PatchFeaturizer(PhotoFeaturizer):
         yield from super().remarks(device)
         if self.backbone:
             yield f"Using {self.backbone.spec.name}, frozen, in {self.encoder(device).precision} on {device}."
+            yield from licence_remarks(self.backbone.spec)
 
     def transform(self, dataset: Dataset, device: str, use_cache: bool) -> tuple[Dataset, "PatchFeatures"]:
         dataset, signatures = self.signatures(dataset, use_cache)
@@ -95,7 +98,7 @@ class PatchFeatures(PhotoFeatures):
     def embed(self, inputs: Sequence[Resized], description: str | None = "Embedding photos") -> Iterator[Embedded]:
         encoder, key, index = self.featurizer.encoder(self.device), "", {}
         if use_cache := self.use_cache:
-            engine = {"backbone": encoder.backbone.fingerprint, "precision": encoder.precision}
+            engine = engine_identity(encoder.backbone, self.device, encoder.precision)
             index = cache.index(key := key_of(patch_recipe=RECIPE, reading=self.featurizer.intensity_range, **engine))
 
         def embed(known: dict[bytes, np.ndarray], resized: Resized) -> Embedded:

@@ -22,7 +22,7 @@ from myna.features.disk_store import DiskStore, Stored
 from myna.features.image import ImageFeatures
 from myna.learners.base import ExampleObjective, Fit, Roles
 from myna.learners.mlp_network import MlpEnsemble, as_network, as_predictor
-from myna.messages import log
+from myna.messages import log, progress
 from myna.text import count
 from myna.threads import in_threads
 from myna.training import augment
@@ -110,14 +110,16 @@ def _fit(recipe: _Recipe, features: ImageFeatures, objective: ExampleObjective, 
             pooled = network(normalise(torch.from_numpy(batch).to(device), spec))
         return head(nn.functional.normalize(pooled.float().flatten(1)))
 
-    def outputs_for(rows: np.ndarray) -> np.ndarray:
+    def outputs_for(rows: np.ndarray, description: str | None = None) -> np.ndarray:
         """Just as prediction will compute them."""
         if not len(rows):
             return np.empty((0, head.members, head.widths[-1]), np.float32)
         encoder, own = Encoder(to_backbone(spec, network), device, use_cache=False), ranks.share(rows.tolist())
-        parts = [
-            encoder(np.stack([np.asarray(photos[row]) for row in own[k : k + 64]])) for k in range(0, len(own), 64)
-        ]
+        parts = []
+        with progress(description, len(own)) as advance:
+            for start in range(0, len(own), 64):
+                parts.append(encoder(np.stack([np.asarray(photos[row]) for row in own[start : start + 64]])))
+                advance(len(parts[-1]))
         return as_predictor(head)(replace(features[rows], pooled=np.concatenate(ranks.collect(parts))))
 
     problem = Problem(
@@ -131,7 +133,8 @@ def _fit(recipe: _Recipe, features: ImageFeatures, objective: ExampleObjective, 
     history = trainer.fit(problem, recipe.groups, recipe.lr, schedule)
     info = {"whole_network": True, "curves": learning_curves(str(schedule.description), history, objective.measure)}
     featurizer = replace(features.featurizer, backbone=to_backbone(spec, network))
-    return Fit(featurizer, as_predictor(head), training, held_out, outputs_for(held_out), info)
+    outputs = outputs_for(held_out, "Predicting held-out photos")
+    return Fit(featurizer, as_predictor(head), training, held_out, outputs, info)
 
 
 def _store_pixels(features: ImageFeatures) -> list[Stored]:

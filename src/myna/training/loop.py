@@ -68,6 +68,7 @@ def fit(problem: Problem, optimiser: Optimiser, schedule: Schedule, checkpoints:
     per_epoch = -(-count // (schedule.batch_size or count))
     steps, history = schedule.epochs * per_epoch, History()
     best = [parameter.detach().clone() for parameter in parameters] if problem.validate else []
+    ranks.wait()
     ranks.copy_from_first(parameters)
     if checkpoints and (saved := checkpoints.next_stage()):
         history = History(**saved.history)

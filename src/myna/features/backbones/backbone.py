@@ -24,6 +24,7 @@ class Spec:
     std: tuple[float, ...] = (0.25, 0.25, 0.25)
     arguments: dict[str, Any] = field(default_factory=dict)
     graph: dict[str, Any] | None = None  # The shape of a vision transformer that the int8 graph reproduces.
+    licence: str | None = None  # Of pretrained weights, as their publisher names it.
 
 
 @saved_as("backbone")
@@ -32,13 +33,15 @@ class Backbone:
     spec: Spec
     weights: dict[str, np.ndarray]
 
-    @cached_property
+    @property
     def state(self) -> State:
         return State(asdict(self.spec), self.weights)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        return self.state.fingerprint
+        """Of all that decides the features."""
+        shape = {name: value for name, value in asdict(self.spec).items() if name != "licence"}
+        return State(shape, self.weights).fingerprint
 
 
 def prefix_tokens(weights: dict[str, np.ndarray]) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from myna.features.backbones.pooling import AdaptiveAverage
+
 ACTIVATIONS = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "sigmoid": nn.Sigmoid, "gelu": nn.GELU}
 
 
@@ -25,7 +27,7 @@ class SmallCnn(nn.Sequential):
             if size <= 4 and not hidden:
                 break
         # Pooling to 2 × 2 rather than 1 × 1 keeps some of the layout, which tells a 6 from a 9.
-        super().__init__(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(4 * channels, self.width))
+        super().__init__(*layers, AdaptiveAverage(2), nn.Flatten(), nn.Linear(4 * channels, self.width))
 
 
 class _Block(nn.Module):

@@ -1,10 +1,14 @@
 """Running a backbone: on which device, in which precision and by which engine."""
 
+import ctypes
 import os
-import shutil
+import runpy
+import sys
 import threading
 from collections.abc import Callable
 from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +17,18 @@ from myna.features.backbones.backbone import PATCH_CNN, SMALL_CNN, Backbone
 from myna.messages import option
 from myna.threads import in_threads
 
+_AUTOMATIC = ("cuda", "xpu")  # AMD's cards count as cuda. Apple's GPU lacks operators that a backbone may use.
+
 
 def choose_device(name: str) -> str:
-    """`auto` is a GPU if there is one. Any other name is checked."""
+    """`auto` is a GPU if there is one, except on a Mac. Any other name is checked."""
     if name == "cpu":
         return name
     import torch
 
     gpu = torch.accelerator.current_accelerator(check_available=True)
     if name == "auto":
-        return gpu.type if gpu else "cpu"
+        return gpu.type if gpu and gpu.type in _AUTOMATIC else "cpu"
     devices = [gpu.type, *(f"{gpu.type}:{i}" for i in range(torch.accelerator.device_count()))] if gpu else []
     if name not in devices:
         raise InputError(
@@ -32,9 +38,27 @@ def choose_device(name: str) -> str:
 
 
 def prediction_device(name: str) -> str:
-    """The same, but where no GPU driver is installed it spares a few predictions the wait for torch to say so."""
-    has_driver = any(map(shutil.which, ("nvidia-smi", "rocm-smi", "amd-smi", "xpu-smi")))
-    return "cpu" if name == "auto" and not has_driver else choose_device(name)
+    """The same device, but where torch cannot have a GPU it spares a few predictions the wait for its import."""
+    return "cpu" if name == "auto" and "torch" not in sys.modules and not _may_have_gpu() else choose_device(name)
+
+
+def _may_have_gpu() -> bool:
+    """By what torch was built for and, since the usual build is for CUDA, whether the driver that it needs loads."""
+    package = find_spec("torch")
+    assert package and package.origin
+    build = runpy.run_path(str(Path(package.origin).with_name("version.py")))
+    if not build.get("cuda"):
+        return bool(build.get("hip") or build.get("xpu"))
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def engine_identity(backbone: Backbone, device: str, precision: str) -> dict[str, str]:
+    """For cache keys. Each kind of device rounds in its own way, and a cached answer must equal a fresh one."""
+    return {"backbone": backbone.fingerprint, "precision": precision, "device": device.partition(":")[0]}
 
 
 def choose_precision(backbone: Backbone, device: str) -> str:

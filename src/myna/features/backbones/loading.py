@@ -7,7 +7,7 @@ from myna.features import cache
 from myna.features.backbones.backbone import Backbone, Spec
 from myna.state import State, key_of
 
-_RECIPE = 1  # Raise this when preparing a backbone gives another result.
+_RECIPE = 2  # Raise this when preparing a backbone gives another result.
 
 
 def backbone_name(source: str) -> str:

@@ -15,6 +15,7 @@ from myna.errors import InputError
 from myna.features.backbones.backbone import Backbone
 from myna.features.backbones.encoder import choose_precision
 from myna.features.backbones.networks import normalise, to_network
+from myna.features.backbones.pooling import adaptive_average
 
 _TAPS = 4  # Early blocks know where an edge is, and late ones what lies on either side of it.
 STEPS_PER_STD = 10  # Features are normalised, and kept as bytes.
@@ -87,7 +88,7 @@ class PatchNetwork(nn.Module):
     def stages(self, photos: Tensor, grid: tuple[int, int]) -> list[Tensor]:
         maps = self.network.forward_intermediates(photos, indices=self._indices, intermediates_only=True)[-_TAPS:]
         if self._indices is None:  # A transformer's are on the grid already.
-            maps = [F.adaptive_avg_pool2d(stage.float(), grid) for stage in maps]
+            maps = [adaptive_average(stage.float(), grid) for stage in maps]
         return [stage.float().permute(0, 2, 3, 1) for stage in maps]
 
     def forward(self, pixels: Tensor, grid: tuple[int, int]) -> Tensor:

@@ -16,6 +16,7 @@ from PIL import Image
 
 from myna.errors import InputError
 from myna.features.backbones.backbone import Backbone, Spec
+from myna.features.backbones.licences import UNKNOWN, model_card_licence
 from myna.features.backbones.networks import normalise, to_backbone, to_network
 from myna.features.backbones.vit_session import VitSession
 from myna.messages import log, option
@@ -36,6 +37,7 @@ def prepare(name: str, folder: Path | None, size: int | None, any_size: bool) ->
         network = _load(source, name, folder, arguments)
         crop = min(config.get("crop_pct") or 1.0, 1.0)
         spec = Spec(name, config["architecture"], size, crop, config["mean"], config["std"], arguments)
+        spec = replace(spec, licence=_licence(config, folder))
 
         backbone, probes = to_backbone(spec, network), _probe_photos(size)
         expected = _features(network, spec, probes)
@@ -81,6 +83,16 @@ def _folder_source(folder: Path) -> tuple[str, dict[str, Any], dict[str, Any]]:
         raise InputError(
             f"{folder} is not a timm model: it needs a config.json that names the architecture, and model.safetensors."
         ) from None
+
+
+def _licence(config: dict[str, Any], folder: Path | None) -> str:
+    """A folder's own word comes first. Older ones have only the tag under which timm lists those weights."""
+    import timm
+
+    stated = (folder and model_card_licence(folder)) or config.get("license")
+    if not stated and (name := f"{config['architecture']}.{config.get('tag')}") in timm.list_pretrained():
+        stated = _named_source(name)[1].get("license")
+    return str(stated or UNKNOWN)
 
 
 def _load(source: str, name: str, folder: Path | None, arguments: dict[str, Any]) -> Any:

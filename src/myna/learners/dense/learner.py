@@ -180,7 +180,8 @@ class _Training:
 
     def _result(self, features: PatchFeatures, head: DenseHead, title: str, history: History, **info: int) -> Fit:
         predictor, held_out, store = self._predictor(head), self.roles.held_out, DiskStore()
-        outputs = objects(map(store.add, predictor(features[held_out], None)))  # Many classes would fill the memory.
+        predicted = predictor(features[held_out], "Predicting held-out photos")
+        outputs = objects(map(store.add, predicted))  # Many classes would fill the memory.
         curves = learning_curves(title, history, self.objective.measure, self.objective.sign)
         chosen = {"photos": len(self.rows), "patches": self.plan.patches, **info, "curves": curves}
         return Fit(features.featurizer, predictor, self.rows, held_out, outputs, chosen)

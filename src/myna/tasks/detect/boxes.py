@@ -34,8 +34,14 @@ def decode(outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
     places = torch.stack([torch.stack([x1, x, x2, x], 1) / columns, torch.stack([y, y1, y, y2], 1) / rows], -1)
     maps = outputs[:, -4:].reshape(-1, 1, rows, columns)
-    corrections = F.grid_sample(maps, 2 * places.flatten(0, 1)[:, None] - 1, align_corners=False)
+    corrections = _sample(maps, 2 * places.flatten(0, 1)[:, None] - 1)
     return cells[..., :-EDGE_OUTPUTS], rough, rough + corrections.reshape(len(outputs), 4, -1).transpose(1, 2), centres
+
+
+def _sample(maps: Tensor, grid: Tensor) -> Tensor:
+    if maps.is_mps:  # torch 2.11 has no backward for it on Apple's GPUs, and these maps are tiny.
+        return _sample(maps.cpu(), grid.cpu()).to(maps.device)
+    return F.grid_sample(maps, grid, align_corners=False)
 
 
 def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
