@@ -15,6 +15,7 @@ import torch
 import torchgen
 import yaml
 from torch import Tensor
+from torch.autograd.graph import _engine_run_backward
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -25,8 +26,12 @@ _ACROSS_DEVICES = {"copy_", "__getitem__", "__setitem__", "_has_compatible_shall
 _BY_ATTRIBUTE = {Tensor.device: MPS, Tensor.is_mps: True, Tensor.is_cpu: False}
 
 
+def unlisted(operators):
+    return set(operators) - _listed_operators()
+
+
 @functools.cache
-def listed_operators():
+def _listed_operators():
     """Those with a kernel for MPS, or with one for every device, in the installed torch."""
     text = (Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml").read_text("utf-8")
     entries = {entry["func"].partition("(")[0]: entry for entry in yaml.load(text, yaml.CSafeLoader)}
@@ -58,6 +63,13 @@ def _mark(result, source):
 
 def _names_mps(device):
     return isinstance(device, str | torch.device) and str(device).startswith("mps")
+
+
+def _differentiate(outputs, inputs=None, grad_outputs=None, **_):
+    """`Tensor.backward` or `autograd.grad`, but for their call to the mode."""
+    outputs = _tensors(outputs)
+    seeds = _tensors(grad_outputs) or map(torch.ones_like, outputs)
+    return _engine_run_backward(tuple(outputs), tuple(seeds), False, False, inputs or (), True, not inputs)
 
 
 class _Operators(TorchDispatchMode):
@@ -109,10 +121,9 @@ class _Placement(TorchFunctionMode):
         if name == "__get__":
             is_ours = func.__self__ in _BY_ATTRIBUTE and _is_marked(args[0])
             return _BY_ATTRIBUTE[func.__self__] if is_ours else func(*args)
-        if name == "backward":
-            seed = torch.ones_like(args[0])
+        if name in ("backward", "grad"):
             with self:  # A loss's own backward asks for devices too.
-                return torch.autograd.graph._engine_run_backward(args, (seed,), False, False, (), True, True)
+                return _differentiate(*args, **kwargs)
         if name in ("to", "cpu"):
             return self._to(args[0], *(args[1:] if name == "to" else ["cpu"]), **kwargs)
         if name in ("numpy", "__array__") and _is_marked(args[0]):

@@ -38,7 +38,7 @@ def test_a_process_without_torch_takes_the_same_device():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == choose_device("auto")
 
 
-def test_31_photos_or_32_get_the_same_answers_on_a_gpu(tmp_path, photos, train, monkeypatch):
+def test_31_photos_or_32_get_the_same_answers_on_a_gpu(tmp_path, photos, train, empty_cache, monkeypatch):
     """From 32 on they go through the cache, which here holds the CPU's features in the same precision."""
     monkeypatch.setenv("MYNA_PRECISION", "float32")
     paths = sorted(photos.classes(tmp_path / "data", {"red": 16, "green": 16}).rglob("*.png"))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from made_up import write_brightness, write_rings, write_shapes
-from simulated_mps import listed_operators, simulated_mps
+from simulated_mps import simulated_mps, unlisted
 from torch.nn import functional as F
 
 from myna.features.backbones.pooling import adaptive_average
@@ -47,12 +47,11 @@ def test_training_and_predicting(case, tmp_path, photos, train, save_backbone, m
     with simulated_mps() as operators:
         assert train(data, device="mps", **options).predict(inputs)
     assert len(operators) > 30
-    assert operators - listed_operators() - {"myna::jaccard_steps"} == set()
+    assert not unlisted(operators)
 
 
 def test_the_simulation_refuses_what_a_mac_would():
-    assert {"mm", "add.Tensor", "native_group_norm_backward"} <= listed_operators()
-    assert "cudnn_convolution" not in listed_operators()
+    assert unlisted(["mm", "add.Tensor", "cudnn_convolution"]) == {"cudnn_convolution"}
     with simulated_mps():
         maps = torch.zeros(1, 1, 3, 3, device="mps")
         for refused in (maps.double, maps.numpy, lambda: maps + torch.ones(3), lambda: F.adaptive_avg_pool2d(maps, 2)):
