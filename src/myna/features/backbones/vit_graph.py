@@ -75,7 +75,8 @@ class _Builder:
             return self.op("Add", self.op("MatMul", x, weight.T * gain), bias * gain)
         scale = np.maximum(np.abs(weight).max(1), 1e-30) / 127
         rounded = np.rint(weight / scale[:, None]).astype(np.int8).T
-        return self.op("DynamicQuantizeMatMul", x, rounded, scale * gain, "", bias * gain, domain="com.microsoft")
+        zero = np.int8(0)  # Left out, it makes older ONNX Runtimes skip their guard against saturation.
+        return self.op("DynamicQuantizeMatMul", x, rounded, scale * gain, zero, bias * gain, domain="com.microsoft")
 
     def tokens(self, photo: str, positions: str) -> str:
         mean, std = (255 * np.array(values, np.float32)[:, None, None] for values in (self.spec.mean, self.spec.std))

@@ -11,7 +11,7 @@ from myna.features import cache
 from myna.features.backbones.backbone import Backbone, prefix_tokens
 from myna.state import State, key_of
 
-_RECIPE = 1  # Raise this when vit_graph.py builds another graph.
+_RECIPE = 2  # Raise this when vit_graph.py builds another graph.
 
 
 class VitSession:
