@@ -130,8 +130,9 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
     for node in graph.node:
-        node.name = node.doc_string = ""
         node.input[:], node.output[:] = ([names[name] for name in side] for side in (node.input, node.output))
+        # Older ONNX Runtimes name a fused node after its parts, and refuse the file when two such names are equal.
+        node.name, node.doc_string = node.output[0], ""
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 _rename(attribute.g, names)
