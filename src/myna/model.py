@@ -76,7 +76,7 @@ class FittedModel:
         novelty, reasons, unfamiliar = self.novelty, features.reasons(), None
         if novelty:
             unfamiliar = novelty.flags(nearest(features, novelty.references)) | (reasons != "")
-        return Answers(predictions, unfamiliar, reasons, np.isin(features.hashes, self.seen))
+        return Answers(predictions, unfamiliar, reasons, np.isin(features.hashes, self.seen, kind="sort"))
 
     def _parts(self, features: Features) -> Iterator[tuple[Any, np.ndarray, bool]]:
         """Rows that share a calibration, and whether they need draws."""

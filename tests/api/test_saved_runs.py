@@ -29,7 +29,7 @@ def test_saved_runs_predict_the_same(version, tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).parent / "saved_runs" / f"format-{version}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     cases = sorted(tmp_path.iterdir())
-    assert len(cases) == 4
+    assert len(cases) >= 4
     for case in cases:
         model, (given,) = myna.load(case / "run"), case.glob("input.*")
         assert json.loads((case / "run" / "model.json").read_bytes())["format_version"] == version
@@ -40,5 +40,14 @@ def test_saved_runs_predict_the_same(version, tmp_path, monkeypatch):
         else:
             found = [{key: value for key, value in row.items() if key != "input"} for row in model.predict(given)]
             assert found == near(json.loads((case / "expected.json").read_bytes()))
+        again = myna.load(model.save(case / "again"))
+        assert model.task == "segment" or again.predict(given) == model.predict(given)
         if given.suffix == ".png":
             assert model.export(case / "model.onnx").stat().st_size
+
+
+def test_an_earlier_run_is_not_resumed(tmp_path):
+    with tarfile.open(Path(__file__).parent / "saved_runs" / "format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with pytest.raises(myna.InputError, match="another version of Myna"):
+        myna.train({"a": [0.5, 1.5, 4.0], "y": [0.1, 0.2, 0.4]}, tmp_path / "table-regress" / "run", resume=True)

@@ -13,7 +13,7 @@ from myna.features.photos import PhotoFeaturizer
 from myna.messages import log, option
 from myna.pipeline import Setup
 from myna.runs.folder import check_destination, read_manifest, read_run
-from myna.runs.format import Run
+from myna.runs.format import FORMAT_VERSION, Run
 from myna.state import State, key_of
 from myna.text import some
 from myna.training.checkpoint_file import locked, remove_checkpoint
@@ -35,6 +35,7 @@ def identify(setup: Setup) -> Identity:
     # The backbone goes by its name, since a folder's path must stay out of the run.
     named = {"backbone": backbone.spec.name if backbone else "none", "target": dataset.label_format.column}
     identity = {"settings": setup.config.as_json() | named, "data": data, "weights": backbone and backbone.fingerprint}
+    identity["format"] = FORMAT_VERSION
     if len(set(ranks.collect([key_of(**identity)]))) > 1:
         raise InputError(f"The processes of this job do not all have the same {dataset.source}, backbone and options.")
     return identity
@@ -56,7 +57,8 @@ def _finished_run(folder: Path, identity: Identity, overwrite: bool) -> Run | No
         run = read_run(folder)
         if run.identity == key_of(**identity):
             return run
-        changes = _changes(identity | {"settings": run.settings}, identity) or "the data has changed"
+        old = identity | {"settings": run.settings, "format": FORMAT_VERSION if run.identity else None}
+        changes = _changes(old, identity) or "the data has changed"
         raise InputError(
             f"Cannot resume {folder}, which is finished: {changes}. Replace it with {option('overwrite', True)}."
         )
@@ -67,6 +69,8 @@ def _finished_run(folder: Path, identity: Identity, overwrite: bool) -> Run | No
 
 
 def _changes(old: Identity, new: Identity) -> str:
+    if old.get("format") != new["format"]:
+        return "it was made by another version of Myna"
     changes = [
         f"{option(name)} was {_spell(before)} and is now {_spell(now)}"
         for name, now in new["settings"].items()

@@ -56,7 +56,9 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool, robus
     for power in (0, 0.4, 0.7, 1, 1.2) if learned else (0,):
         own = np.exp(power * log_variance)
         ratios = errors / own
-        scales = ratios.clip(max=_WILDEST * np.quantile(ratios, 0.9) if robust else None).mean() * 0.82 ** np.arange(12)
+        scales = ratios.clip(max=_WILDEST * np.quantile(ratios, 0.9) if robust else np.inf).mean() * 0.82 ** np.arange(
+            12
+        )
         for inflation in (1, 2):
             nats = _nats(errors, scales[:, None] * own + inflation * disagreement, robust).mean(1)
             if nats.min() < best[0]:
