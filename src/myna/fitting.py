@@ -18,7 +18,8 @@ from myna.text import count
 if TYPE_CHECKING:
     from myna.training.trainer import Trainer
 
-_LATER_SHARE, _FEWEST_LATER = 0.2, 20
+_LATER_SHARE, _FEWEST_LATER = 0.2, 10
+_FORECAST_OUTPUTS = 40_000  # Each has many draws and members.
 _HARDER_BITS, _STANDARD_ERRORS = 0.05, 2.5
 
 
@@ -26,7 +27,7 @@ class Forecast(NamedTuple):
     """The latest training rows, as predicted from the earlier ones alone."""
 
     rows: np.ndarray
-    outputs: np.ndarray
+    outputs: np.ndarray  # With draws, as later rows will have.
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,12 @@ def _with_forecast(learner: Learner, features: Features, fitted: Fitted, later: 
     """Folds let a model fill in between the days that it knows. New rows come after them all, which may be harder."""
     objective, held_out = cast(ExampleObjective, fitted.objective), fitted.fit.held_out
     column, earlier, rows = features.featurizer.time_column, np.flatnonzero(~later), held_out[later[held_out]]
-    log(f"Learning again without the latest {count(len(rows), 'row')} by '{column}', to test a forecast.")
+    rows = rows[:: len(rows) // max(_FORECAST_OUTPUTS // len(objective.initial_bias), 200) + 1]
+    log(f"Learning again without the latest {count(later.sum(), 'row')} by '{column}', to test a forecast.")
     then = features.refitted(earlier)
-    outputs = learner.fit(then[earlier], objective[earlier], fitted.roles[earlier]).predictor(then[rows])
-    extra = objective.surprise(outputs, rows) - objective.surprise(fitted.fit.outputs[later[held_out]], rows)
+    predictor = learner.fit(then[earlier], objective[earlier], fitted.roles[earlier]).predictor
+    in_folds = fitted.fit.outputs[np.searchsorted(held_out, rows)]
+    extra = objective.surprise(predictor(then[rows]), rows) - objective.surprise(in_folds, rows)
     is_harder = extra.mean() > max(_HARDER_BITS, _STANDARD_ERRORS * extra.std() / len(rows) ** 0.5)
     used = ranks.by_first(lambda: bool(is_harder or objective.config.time))
     log(
@@ -114,4 +117,4 @@ def _with_forecast(learner: Learner, features: Features, fitted: Fitted, later: 
     )
     about = {"column": column, "rows": len(rows), "extra_bits": float(extra.mean()), "used": used}
     result = replace(fitted.fit, info=fitted.fit.info | {"time": about})
-    return replace(fitted, fit=result, forecast=Forecast(rows, outputs) if used else None)
+    return replace(fitted, fit=result, forecast=Forecast(rows, then[rows].draws(predictor)) if used else None)

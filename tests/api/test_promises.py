@@ -98,6 +98,23 @@ def test_a_missing_value_that_training_often_had_keeps_its_meaning(rng):
     assert row["std"] < 1
 
 
+@pytest.mark.parametrize("task", ["regress", "classify"])
+def test_a_few_gaps_in_training_do_not_make_a_model_sure(rng, task):
+    def draw(n, blanks):
+        a = rng.normal(size=n)
+        y = 10 * a + rng.normal(size=n) if task == "regress" else np.array(list("xyz"))[np.digitize(a, [-0.43, 0.43])]
+        return {"a": np.where(np.arange(n) < blanks, np.nan, a), "b": rng.normal(size=n), "y": y}
+
+    assert myna.train(draw(1500, 30), **QUICK).evaluate(draw(1000, 1000))["coverage"] > 0.82
+
+
+def test_one_wild_value_does_not_stretch_the_range(rng):
+    a, new = rng.uniform(0, 10, 800), rng.uniform(12, 15, 300)
+    table = {"a": np.r_[999, a[1:]], "b": rng.normal(size=800), "y": 3 * a + rng.normal(size=800)}
+    rows = myna.train(table, **QUICK).predict({"a": new, "b": rng.normal(size=300)})
+    assert covered(rows, 3 * new + rng.normal(size=300)) > 0.85
+
+
 @pytest.mark.parametrize(("share", "common", "sign"), [(0.05, 0, 1), (0.4, 0, 1), (0.1, 100.1, -1)])
 def test_a_target_that_is_often_one_value_keeps_its_mean(rng, share, common, sign):
     def claims(n):
@@ -149,10 +166,29 @@ class TestTime:
         assert (claimed["rows"], claimed["training"]["time"]["used"]) == (160, True)
         assert claimed["rmse"] == pytest.approx(real["rmse"], rel=0.5)
         assert real["coverage"] > 0.7
-        assert real["unfamiliar"] < 0.05
+        assert real["unfamiliar"] == pytest.approx(0.5, abs=0.05)  # Those that are over half the span ahead.
         assert model.evaluate(past)["interval_width"] < real["interval_width"]
         assert "The score is that of a forecast" in (tmp_path / "run" / "report.html").read_text("utf-8")
         assert (tmp_path / "run" / "held_out.csv").read_text("utf-8").count(",true\n") == 160
+
+    @pytest.mark.parametrize(
+        "spell",
+        [
+            lambda day: {"sold": days(day)},
+            lambda day: {"timestamp": 1_600_000_000 + 86_400 * day},
+            lambda day: {"expires": days(2000 + day * 7919 % 600), "sold": days(day)},
+        ],
+    )
+    def test_intervals_widen_with_the_horizon(self, rng, spell):
+        def sales(day):
+            return {**spell(day), "a": rng.normal(size=len(day)), "y": day / 20 + rng.normal(size=len(day))}
+
+        model = myna.train(sales(np.arange(600)), **QUICK)
+        near, far = (model.evaluate(sales(np.arange(*span))) for span in ((600, 720), (720, 900)))
+        assert model.metrics["training"]["time"]["used"]
+        assert near["coverage"] == pytest.approx(model.metrics["coverage"], abs=0.1)
+        assert min(near["coverage"], far["coverage"]) > 0.85
+        assert far["interval_width"] > 1.5 * near["interval_width"]
 
     def test_where_time_does_not_matter_every_row_is_scored(self, rng):
         a = rng.normal(size=800)
@@ -169,7 +205,7 @@ class TestTime:
         assert (metrics["split"], metrics["rows"], metrics["held_out"]["rows"]) == ("test", 50, 70)
         assert metrics["held_out"]["accuracy"] < 0.2 < 0.9 < metrics["accuracy"]
 
-    @pytest.mark.parametrize(("time", "message"), [("town", "dates or numbers"), ("a", "20 later"), ("b", "no column")])
+    @pytest.mark.parametrize(("time", "message"), [("town", "dates or numbers"), ("a", "10 later"), ("b", "no column")])
     def test_a_wrong_column_is_refused(self, rng, time, message):
         with pytest.raises(myna.InputError, match=message):
             myna.train({"town": ["x", "y"] * 15, "a": rng.normal(size=30), "y": rng.normal(size=30)}, time=time)
@@ -180,10 +216,14 @@ class TestLeaks:
         ("name", "make", "is_serial"),
         [
             ("customer", lambda rng: 10_001 + np.arange(300), True),
-            ("customer", lambda rng: 500 + rng.choice(1500, 300, replace=False), True),
+            ("customer", lambda rng: 5000 + rng.choice(1500, 300, replace=False), True),
             ("InvoiceNo", lambda rng: np.sort(rng.choice(10**8, 300, replace=False)), True),
             ("income", lambda rng: np.sort(rng.choice(10**6, 300, replace=False)), False),
             ("number of visits", lambda rng: rng.integers(500, size=300), False),
+            ("orderid", lambda rng: 700 + np.arange(300) // 2, True),
+            ("dose_mg", lambda rng: 5 * np.arange(300), False),
+            ("day", lambda rng: np.arange(300), False),
+            ("number_employees", lambda rng: rng.choice(10**6, 300, replace=False), False),
             ("year", lambda rng: 1700 + np.arange(300), False),
         ],
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 30
-_OF_CLASSES, _OF_NUMBERS = 0.9, 0.95  # The share of the target that such a column explains.
+_OF_CLASSES, _OF_NUMBERS = 0.85, 0.95  # The share of the target that such a column explains.
 
 
 def giveaways(cells: np.ndarray, answers: np.ndarray, groups: np.ndarray) -> list[int]:
@@ -22,7 +22,7 @@ def giveaways(cells: np.ndarray, answers: np.ndarray, groups: np.ndarray) -> lis
         by_chance = len(rows) * (1 - np.square(counts / len(rows)).sum())
         # One step between each two classes is the fewest that there can be.
         is_giveaway = (steps != 0).sum(0) - (len(counts) - 1) <= (1 - _OF_CLASSES) * by_chance
-        is_giveaway &= by_chance > _FEWEST_ROWS / 2
+        is_giveaway &= by_chance > _FEWEST_ROWS / 3
     else:
         is_giveaway = np.square(steps).mean(0) <= (1 - _OF_NUMBERS) * 2 * ranks.var()
     return np.flatnonzero(is_giveaway).tolist()

@@ -23,8 +23,24 @@ from myna.text import count, some
 
 UNKNOWN = -1  # The code of a category that was rare or absent in training.
 _MOST_CATEGORIES = 200
-_SERIAL_WORDS = {"no", "nr", "number", "serial", "key", "code", "ref", "reference", "#"}
-_AMOUNT_WORDS = {"year", "month", "week", "day", "hour", "minute", "second", "time", "age"}  # They may well count up.
+_SERIAL_WORDS = {
+    "no",
+    "nr",
+    "num",
+    "number",
+    "serial",
+    "key",
+    "ref",
+    "#",
+    "invoice",
+    "ticket",
+    "order",
+    "record",
+    "row",
+}
+# What may well count up without being a name.
+_AMOUNT_WORDS = {"year", "month", "week", "day", "hour", "minute", "second", "time", "t", "date", "timestamp", "step"}
+_AMOUNT_WORDS |= {"period", "age", "rank", "price", "amount", "total", "count", "paid", "bid", "of"}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _READ_AS_MISSING = ("na", "n/a", "none", "null", "nan")  # By pandas.
 
@@ -179,18 +195,23 @@ def _infer(table: Table, place: int, notes: list[str]) -> tuple[Column, np.ndarr
     return CategoryColumn(name), CategoryColumn(name).read(table, place).identity
 
 
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)]
+
+
 def _is_serial(name: str, values: np.ndarray) -> bool:
-    """Whole numbers that never repeat, although as many measurements in that range would be sure to."""
-    rows, known = len(values), values[~np.isnan(values)]
-    if len(known) < max(4, 0.95 * rows) or (known != known.round()).any():
+    """Whole numbers that name the rows, by the column's name or because measurements would repeat more often."""
+    known, words = values[~np.isnan(values)], words_in(name)
+    if len(known) < max(4, 0.95 * len(values)) or (known != known.round()).any() or _AMOUNT_WORDS & set(words):
         return False
     if values[0] in (0, 1) and (np.diff(values) == 1).all():
         return True
-    repeats, words = len(known) - len(np.unique(known)), set(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|#", name))
-    words, expected = {word.lower() for word in words}, len(known) ** 2 / (2 * np.ptp(known) + 2)
-    if repeats > len(known) / 50 or words & _AMOUNT_WORDS:  # A few rows may be copies.
-        return False
-    return expected >= 10 + 10 * repeats or (rows >= 20 and bool(words & _SERIAL_WORDS) and "of" not in words)
+    repeats = len(known) - len(np.unique(known))
+    is_distinct = repeats <= len(known) / 50  # A few rows may be copies.
+    if len(known) >= 20 and words and (words[-1] in _SERIAL_WORDS or words[-1].endswith("id")):
+        return is_distinct or (repeats <= 0.8 * len(known) and bool((np.diff(known) >= 0).all()))
+    # Small numbers may be the settings of an experiment, which do not repeat either.
+    return is_distinct and known.min() >= 1000 and len(known) ** 2 / (2 * np.ptp(known) + 2) >= 10 + 10 * repeats
 
 
 def _useless(column: Column, values: np.ndarray) -> str | None:

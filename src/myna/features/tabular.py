@@ -15,7 +15,7 @@ from myna.data.leaks import giveaways
 from myna.data.tables.table import Table, is_id
 from myna.errors import InputError
 from myna.features.base import Featurizer, VectorFeatures, unit_length
-from myna.features.schema import CategoryColumn, Column, DateColumn, infer_columns
+from myna.features.schema import CategoryColumn, Column, DateColumn, infer_columns, words_in
 from myna.features.support import Support
 from myna.features.tabular_encoder import TabularEncoder
 from myna.messages import option
@@ -23,6 +23,9 @@ from myna.state import saved_as
 from myna.text import count, some
 
 _BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])", re.IGNORECASE)  # Such a date is not when the row arose.
+_STAMPS = (19000101, 21991231), (190001, 219912), (5e8, 5e9), (5e11, 5e12)  # 20240131, 202401, and Unix times.
+_WHEN = {"date", "time", "timestamp", "datetime", "ts", "day", "month", "at"}
+_PERIODS = {"year", "week", "day", "time", "t", "step", "period"}
 _PART = 50_000  # Rows.
 
 
@@ -118,25 +121,30 @@ class TableFeatures(VectorFeatures):
 
     def refitted(self, rows: np.ndarray) -> Self:
         encoder = TabularEncoder.fit(self.featurizer.columns, self.cells[rows])
-        return replace(self, featurizer=replace(self.featurizer, encoder=encoder))
+        support = Support.fit(self.featurizer.columns, self.cells[rows], self.featurizer.time_column)
+        return replace(self, featurizer=replace(self.featurizer, encoder=encoder, support=support))
 
     def giveaways(self, answers: np.ndarray, groups: np.ndarray) -> list[str]:
         return [self.featurizer.column_names[place] for place in giveaways(self.cells, answers, groups)]
 
 
 def _time_column(table: Table, columns: Sequence[Column], cells: np.ndarray, wanted: str | None) -> str | None:
-    """The one that the user names; or of the dates that nearly every row has, the latest."""
+    """The one that the user names; or the first that tells the time, and rather one by which the rows are sorted."""
     if wanted:
         name = table.names[table.place(wanted)]
         if not any(column.name == name and not isinstance(column, CategoryColumn) for column in columns):
             raise InputError(f"{option('time')} must name a feature that holds dates or numbers, and '{name}' is none.")
         return name
-    dates = {
-        column.name: np.nanmedian(values)
-        for column, values in zip(columns, cells.T, strict=True)
-        if isinstance(column, DateColumn) and np.isnan(values).mean() <= 0.1 and not _BIRTH.search(column.name)
-    }
-    return max(dates, key=dates.__getitem__, default=None)
+    found = {}
+    for column, values in zip(columns, cells.T, strict=True):
+        known = values[~np.isnan(values)]
+        if isinstance(column, CategoryColumn) or len(known) < max(2, 0.9 * len(values)) or _BIRTH.search(column.name):
+            continue
+        is_sorted, words = min((np.diff(known) < 0).mean(), (np.diff(known) > 0).mean()) < 0.02, words_in(column.name)
+        is_stamp = any(low <= known.min() and known.max() <= high for low, high in _STAMPS) and _WHEN & set(words)
+        if isinstance(column, DateColumn) or is_stamp or (is_sorted and len(words) == 1 and words[0] in _PERIODS):
+            found[column.name] = is_sorted
+    return max(found, key=found.__getitem__, default=None)
 
 
 def _check_columns(tables: Sequence[Table], columns: Sequence[Column]) -> None:

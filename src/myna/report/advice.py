@@ -110,7 +110,10 @@ def steps(subject: Subject) -> Iterator[Point]:
     unit, mark = subject.unit, subject.grade
     if mark == GUESSING:
         yield Point("Check the task", f"Make sure that the labels belong to these {unit}s, and can be told from them.")
-    if len(subject.suspects):
+    if len(subject.suspects) and unit == "row":
+        text = "Correct the wrong ones in suspects.csv. Keep those that are right: a model without its surprises"
+        yield Point(f"Check {count(len(subject.suspects), 'suspect label')}", f"{text} is too sure.")
+    elif len(subject.suspects):
         yield Point(
             f"Check {count(len(subject.suspects), 'suspect label')}",
             "Go through suspects.csv and correct the wrong labels in your data. "

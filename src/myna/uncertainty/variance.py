@@ -29,11 +29,14 @@ class VarianceCalibration:
 
     def moments(self, outputs: Array) -> tuple[Array, Array, Array]:
         """The mean, the aleatoric variance and the epistemic variance."""
-        if outputs.ndim == 4:
-            mean, aleatoric, epistemic = self.moments(outputs.mean(1))
-            return mean, aleatoric, epistemic + outputs[..., 0].mean(2).var(1)
+        outputs, spread = _without_draws(outputs)
         mean, log_variance, disagreement = _pool(outputs, self.alike)
-        return mean, self.scale * math.e ** (self.power * log_variance), self.inflation * disagreement
+        return mean, self.scale * math.e ** (self.power * log_variance), self.inflation * disagreement + spread
+
+
+def _without_draws(outputs: Array) -> tuple[Array, Array]:
+    """Their mean, and the variance that they add."""
+    return (outputs.mean(1), outputs[..., 0].mean(2).var(1)) if outputs.ndim == 4 else (outputs, 0.0)
 
 
 def _pool(outputs: Array, alike: int) -> tuple[Array, Array, Array]:
@@ -50,8 +53,9 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool, robus
     A network fits its training rows better than new ones, so its own variances are too small and too varied. Without
     `learned` ones, the noise is taken to be the same everywhere. A `robust` fit takes wild errors for wrong labels.
     """
-    rows, alike = np.random.default_rng(0).permutation(len(targets))[:_MOST_ROWS], outputs.shape[1]
-    mean, log_variance, disagreement = _pool(outputs[rows].astype(float), alike)
+    rows = np.random.default_rng(0).permutation(len(targets))[:_MOST_ROWS]
+    outputs, spread = _without_draws(outputs[rows].astype(float))
+    mean, log_variance, disagreement = _pool(outputs, alike := outputs.shape[1])
     errors, best = (targets[rows] - mean) ** 2 + 1e-12, (math.inf, VarianceCalibration(alike))
     for power in (0, 0.4, 0.7, 1, 1.2) if learned else (0,):
         own = np.exp(power * log_variance)
@@ -60,7 +64,7 @@ def fit_variances(outputs: np.ndarray, targets: np.ndarray, learned: bool, robus
             12
         )
         for inflation in (1, 2):
-            nats = _nats(errors, scales[:, None] * own + inflation * disagreement, robust).mean(1)
+            nats = _nats(errors, scales[:, None] * own + inflation * disagreement + spread, robust).mean(1)
             if nats.min() < best[0]:
                 best = float(nats.min()), VarianceCalibration(alike, float(scales[nats.argmin()]), power, inflation)
     return best[1]

@@ -12,6 +12,7 @@ from myna.data.tables.readings import Readings
 # Not from `calendar`, whose names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:length]: str(i) for i, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)}
+_YEAR_AND_MONTH = re.compile(r"(19|20)\d\d-\d\d")
 _DATE = re.compile(
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
     r"(?:[-/.,] ?| )(?P<c>\d{1,4})"
@@ -36,6 +37,7 @@ def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each order of day and month that it allows."""
     if _MILLISECONDS.fullmatch(cell):
         return dict.fromkeys(("day", "month"), int(cell) / MILLISECONDS_A_DAY)
+    cell += "-01" * bool(_YEAR_AND_MONTH.fullmatch(cell))
     if not (match := _DATE.fullmatch(cell.lower().replace("\u202f", " "))):
         return {}
     a, mark, b, c = match.group("a", "mark", "b", "c")

@@ -62,7 +62,7 @@ class Classification(PerExampleTask[ClassCalibration]):
 
     def calibrate(self, objective: "ClassObjective", outputs: np.ndarray, rows: np.ndarray) -> ClassCalibration:
         classes, labels, weights = tuple(objective.classes), objective.labels[rows], objective.weights[rows] + 1e-12
-        logits, temperature = pooled_logits(outputs, len(classes)), 1.0
+        logits, temperature = pooled_logits(outputs.mean(1) if outputs.ndim == 4 else outputs, len(classes)), 1.0
         truths = np.arange(len(classes)) == labels[:, None]
         if objective.noise.is_evident and len(rows):  # Calibrate for the true classes, not for the labels.
             noise = fit_noise(logits, labels)

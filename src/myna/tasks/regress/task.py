@@ -69,6 +69,8 @@ class Regression(PerExampleTask[NumberCalibration]):
         mass = mass and mass.fitted(variance.moments(outputs)[0], targets)
         calibration = replace(calibration, variance=variance, point_mass=mass)
         radius = conformal_radius(calibration.conformity(outputs, values[rows]))
+        if outputs.ndim == 4:  # A forecast's errors all lean one way, so they show too little of how errors vary.
+            radius = max(radius, VarianceCalibration.radius)
         return replace(calibration, variance=replace(variance, radius=radius))
 
     def predict(
