@@ -166,7 +166,7 @@ class TestTime:
         assert (claimed["rows"], claimed["training"]["time"]["used"]) == (160, True)
         assert claimed["rmse"] == pytest.approx(real["rmse"], rel=0.5)
         assert real["coverage"] > 0.7
-        assert real["unfamiliar"] == pytest.approx(0.5, abs=0.05)  # Those that are over half the span ahead.
+        assert real["unfamiliar"] == pytest.approx(0.7, abs=0.05)  # Those that are beyond the tested horizon.
         assert model.evaluate(past)["interval_width"] < real["interval_width"]
         assert "The score is that of a forecast" in (tmp_path / "run" / "report.html").read_text("utf-8")
         assert (tmp_path / "run" / "held_out.csv").read_text("utf-8").count(",true\n") == 160

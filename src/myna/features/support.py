@@ -15,7 +15,7 @@ from myna.state import saved_as
 
 _DRAWS, _STEPS = 16, 4
 # Of a column's range. Every large sample has a few values just outside an earlier one, and new rows are always later.
-_FAR, _FAR_IN_TIME = 0.1, 0.5
+_FAR, _FAR_IN_TIME = 0.1, 0.3
 # A missing value or a rare category is a gap. So many of them teach a model what one means, and how unsure to be.
 _MEANING, _DOUBT = 16, 200
 _USUAL, _COMMON = 0.01, 0.1  # Of the rows.

@@ -125,7 +125,8 @@ class TableFeatures(VectorFeatures):
         return replace(self, featurizer=replace(self.featurizer, encoder=encoder, support=support))
 
     def giveaways(self, answers: np.ndarray, groups: np.ndarray) -> list[str]:
-        return [self.featurizer.column_names[place] for place in giveaways(self.cells, answers, groups)]
+        names = (self.featurizer.column_names[place] for place in giveaways(self.cells, answers, groups))
+        return [name for name in names if name != self.featurizer.time_column]  # The forecast deals with that one.
 
 
 def _time_column(table: Table, columns: Sequence[Column], cells: np.ndarray, wanted: str | None) -> str | None:
