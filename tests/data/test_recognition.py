@@ -267,3 +267,57 @@ def test_parts_and_figures_are_no_classes(tmp_path, places, beside):
     photo(tmp_path / beside / "banner.jpg")
     dataset = read(tmp_path)
     assert (dataset.targets.classes, reasons(dataset.skipped)) == (["cat", "dog"], ["not in a class folder"])
+
+
+def fill(root, places, classes=("cat", "dog")):
+    for place in places:
+        for label in classes:
+            photo(root / place / label / "1.jpg")
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        {"rps": "train", "rps-test-set": "test"},
+        {"rps/rps": "train", "rps-test-set/rps-test-set": "test", "rps-validation": "validation"},
+        {"horse-or-human": "train", "validation-horse-or-human": "validation"},
+    ],
+)
+def test_an_unmarked_folder_beside_its_split_is_the_training_set(tmp_path, places):
+    fill(tmp_path, places)
+    expected = {f"{place}/{label}/1.jpg": (split, label) for place, split in places.items() for label in ("cat", "dog")}
+    assert labelled(read(tmp_path)) == expected
+
+
+def test_an_unmarked_folder_beside_a_training_set_is_named(tmp_path):
+    fill(tmp_path, ["pets", "pets_train"])
+    with pytest.raises(InputError, match=r"other folders of photos \(pets\)"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("classes", "inner"), [(["flask", "test_tube", "tube"], ["side", "top"]), (["1", "2", "3"], ["1", "2", "3"])]
+)
+def test_classes_that_are_divided_alike_stay_classes(tmp_path, classes, inner):
+    fill(tmp_path, classes, inner)
+    assert read(tmp_path).targets.classes == classes
+
+
+@pytest.mark.parametrize("top", ["cell_images", "train"])
+def test_a_nested_copy_is_no_class(tmp_path, top):
+    fill(tmp_path, [top, f"{top}/cell_images", *["test"] * (top == "train")])
+    with pytest.raises(InputError, match="'cell_images' that holds folders named like the classes"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["test_image", "train_set"])
+@pytest.mark.parametrize("places", [["."], ["train", "test"]])
+def test_a_class_may_be_called_like_a_split(tmp_path, places, name):
+    fill(tmp_path, places, ["ball", "doll", name])
+    dataset = read(tmp_path)
+    assert (dataset.targets.classes, dataset.skipped) == (["ball", "doll", name], ())
+
+
+def test_photos_to_try_a_model_on_are_no_class(tmp_path):
+    fill(tmp_path, ["."], ["ball", "doll", "test_images"])
+    assert read(tmp_path).targets.classes == ["ball", "doll"]

@@ -9,7 +9,17 @@ from myna.data.columns import objects
 from myna.data.dataset import SPLIT_NAMES, SPLITS, Dataset, Remark, Split
 from myna.data.files import clean_name, is_clutter
 from myna.data.formats.listing import Listing
-from myna.data.formats.pairing import LABEL_WORDS, PHOTO_WORDS, folders_of, name_in, split_of, splits_among, words
+from myna.data.formats.pairing import (
+    LABEL_WORDS,
+    PHOTO_WORDS,
+    folders_of,
+    name_in,
+    split_named,
+    split_of,
+    splits_among,
+    subject_of,
+    words,
+)
 from myna.data.formats.split_lists import UNLISTED, Splits
 from myna.data.images.photo import Photo, Photos
 from myna.data.targets import Labels
@@ -23,6 +33,15 @@ Places = dict[Steps, tuple[Split | None, str]]  # The split and the class of eac
 
 _PART = re.compile(r"(part|batch|chunk|shard|fold|images|data|dataset)[-_ ]?\d+", re.IGNORECASE)
 _ROLES = {*PHOTO_WORDS, *LABEL_WORDS, *SPLIT_NAMES}
+_OCCASION = re.compile(r"(day|week|session|run|site|cam|camera|video|folder)[-_ ]?\d+", re.IGNORECASE)
+_THING = re.compile(r"train set|\w+ (image|img)")  # These read as splits, but also name what a photo may show.
+
+
+def is_store(name: str) -> bool:
+    """Whether a folder's name only says where photos are kept, as `images`, `train`, `day1` and `part_2` do."""
+    return bool(
+        PHOTO_WORDS.intersection(words(name)) or split_of(name) or _PART.fullmatch(name) or _OCCASION.fullmatch(name)
+    )
 
 
 @dataclass(frozen=True)
@@ -45,6 +64,11 @@ class ClassFolders:
     def are_plausible(self) -> bool:
         """Whether there are two names that say something else than `images` or `train`."""
         return sum(_ROLES.isdisjoint(words(name)) for name in set(self.classes.values())) > 1
+
+    @property
+    def look_like_classes(self) -> bool:
+        """Whether the names rival a table. `with_mask` does, and `day1` is a class only for want of better."""
+        return sum(not is_store(name) for name in set(self.classes.values())) > 1
 
     def read(self, splits: Splits, is_asked_for: bool) -> Dataset:
         root, names = self.listing.root, sorted(set(self.classes.values()))
@@ -104,14 +128,24 @@ class _Arranger:
 
     def arrange(self) -> Places:
         tree = self._look_through({folder: folder for folder in self._sizes}, set())
-        siblings = splits_among({rest[0] for rest in tree.values() if rest and not split_of(rest[0])})
+        names = {rest[0] for rest in tree.values() if rest and not split_of(rest[0])}
+        siblings: dict[str, Steps] = {**splits_among(names), **_splits_beside_unmarked(tree, names)}
         tree = {
             f: (*siblings[rest[0]], *rest[1:]) if rest and rest[0] in siblings else rest for f, rest in tree.items()
         }
         # A folder called `train` with photos directly inside may be a class, beside `car` and `bus`.
         if any(len(rest) > 1 and split_of(rest[0]) for rest in tree.values()):
             return self._in_splits(tree)
-        return _classes(tree, None)
+        return self._in_classes(tree, None)
+
+    def _in_classes(self, tree: Tree, split: Split | None) -> Places:
+        places = _classes(tree, split)
+        if copy := _nested_copy({folder: tree[folder] for folder in places}):
+            self.problem = (
+                f"has a folder '{copy}' that holds folders named like the classes beside it, as a copy of the data "
+                "would. Move it away, or pass it as DATA."
+            )
+        return places
 
     def _look_through(self, tree: Tree, known: set[str]) -> Tree:
         """Drop each level that only wraps the data. What lies beside a wrapper is left without a class."""
@@ -141,7 +175,7 @@ class _Arranger:
             # A lone folder that is no class, such as test/unknown or train/images, holds photos without labels.
             labels = {rest[0] for rest in part.values() if rest}
             if len(labels) > 1 or labels <= known or not (known or _ROLES & labels):
-                places |= _classes(part, splits[name])
+                places |= self._in_classes(part, splits[name])
         known, others = {label for _, label in places.values()}, sorted(parts.keys() - splits.keys())
         # Beside several splits, a folder without their classes only holds photos to try a model on.
         has_classes = any(known.intersection((name, *rest)) for name in others for rest in parts[name].values())
@@ -165,14 +199,49 @@ def _wrappers(tree: Tree) -> set[str]:
     return holders if len(holders) == 1 else set()
 
 
+def _contents(tree: Tree) -> dict[str, set[str]]:
+    """The names of the folders at any depth inside each one of the first level, but for its own."""
+    inside: dict[str, set[str]] = defaultdict(set)
+    for name, *deeper in filter(None, tree.values()):
+        inside[name] |= set(deeper) - {name}
+    return inside
+
+
+def _splits_beside_unmarked(tree: Tree, names: set[str]) -> dict[str, Steps]:
+    """`rps` is the training set beside `rps-test-set`, if those alone hold the same classes."""
+    inside = _contents(tree)
+    marked = {name: split for name in names if len(inside[name]) > 1 and (split := split_named([name]))}
+    for plain in sorted(names - marked.keys()) if marked else ():
+        if split_named([plain]) or len(inside[plain]) < 2:
+            continue
+        family = {name for name in names if subject_of(name) == subject_of(plain)}
+        sharing = {name for name in names if len(inside[name] & inside[plain]) > 1}
+        if sharing <= family and sharing & marked.keys():
+            splits: dict[str, Steps] = {name: (split,) for name in family if (split := split_named([name]))}
+            # Beside a training set, nothing says what the unmarked folder is for.
+            return splits if ("train",) in splits.values() else {**splits, plain: ("train",)}
+    return {}
+
+
+def _nested_copy(tree: Tree) -> str | None:
+    """The supposed class whose subfolders are the other classes."""
+    inside = _contents(tree)
+    held = {name: {other for other in own if other in inside and not split_of(other)} for name, own in inside.items()}
+    # Where those classes hold such folders too, as numbered ones may, it is only how each class is divided.
+    copies = (name for name, others in held.items() if len(others) > 1 and not any(map(held.__getitem__, others)))
+    return min(copies, default=None)
+
+
 def _classes(tree: Tree, split: Split | None) -> Places:
     """The first folder is the class. Without a `split` above it, the second may name one."""
     tree = {folder: rest for folder, rest in tree.items() if rest}
     names = {rest[0] for rest in tree.values()}
     if all(map(split_of, names)):
         return {}
-    # `test` and `valid` can be classes, but `test_images` cannot.
-    tree = {folder: rest for folder, rest in tree.items() if not split_of(rest[0]) or len(words(rest[0])) == 1}
+    # Inside a split any name is a class. Outside, `test`, `valid` and a lone `train_set` can be, but not `test_images`.
+    unlabelled = set() if split else {name for name in names if split_of(name) and len(words(name)) > 1}
+    if len(unlabelled) > 1 or not any(_THING.fullmatch(" ".join(words(name))) for name in unlabelled):
+        tree = {folder: rest for folder, rest in tree.items() if rest[0] not in unlabelled}
     below = {folder: split_of(rest[1]) for folder, rest in tree.items() if len(rest) > 1 and not split}
     if len(set(below.values()) - {None}) < 2:
         below = {}

@@ -76,6 +76,11 @@ def splits_among(names: Iterable[str]) -> dict[str, tuple[Split, str]]:
     }
 
 
+def subject_of(name: str) -> tuple[str, ...]:
+    """What a name says besides its split: `rps` for `rps-test-set`."""
+    return tuple(word for word in words(name) if not split_of(word) and not re.fullmatch(_FILLER, word))
+
+
 def pair(
     root: Path, photos: Iterable[Path], labels: Iterable[Path], stems: Callable[[Path], list[str]] = lambda p: [p.stem]
 ) -> dict[Path, Path]:

@@ -28,6 +28,7 @@ PATH_COLUMN = re.compile(
     r"(image|img|photo|picture|pic|file|frame)s?(file)?(name|path|id|url|no)?s?|path|fname|name|id"
 )
 _LABEL_COLUMNS = ("label", "labels", "class", "classname", "target", "category", "choice", "classid", "categoryid")
+_CAPTION_COLUMN = re.compile(r"(text|caption|prompt|description|sentence)s?\d*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,17 @@ class PhotoTable:
         """The columns that could hold labels."""
         taken = {column_key(name) for name in (self.column, "split", "id")}
         free = [name for name in self.table.names if column_key(name) not in taken and not is_nameless(name)]
-        return [name for name in free if not names_images(self.table, name)]
+        return [name for name in free if not names_images(self.table, name) and not self._holds_captions(name)]
+
+    def cells(self, name: str) -> list[str]:
+        return _cells(self.table, name)
+
+    def _holds_captions(self, name: str) -> bool:
+        """Several words in most rows, under a name such as `text`, or else never the same twice."""
+        key, cells = column_key(name), [cell for cell in _cells(self.table, name, 1000) if cell]
+        if key in _LABEL_COLUMNS or 2 * sum(len(cell.split()) > 2 for cell in cells) <= len(cells):
+            return False
+        return bool(_CAPTION_COLUMN.fullmatch(key)) or len(set(cells)) == len(cells) > 3
 
     @property
     def label_column(self) -> str | None:
@@ -58,7 +69,7 @@ class PhotoTable:
         return [name for name in self.candidates if not FILE_FACTS.fullmatch(column_key(name)) and self._varies(name)]
 
     def _varies(self, name: str) -> bool:
-        distinct = set(_cells(self.table, name)) - {""}
+        distinct = set(self.cells(name)) - {""}
         is_text = any(re.search(r"[^\W\deE]", cell) for cell in distinct)
         return len(distinct) > 1 and not (is_text and len(distinct) == len(self.table) > 3)
 

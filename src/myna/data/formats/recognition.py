@@ -1,7 +1,7 @@
 """Recognising a folder of photos: each reader says what it can label, and their claims are weighed."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from myna.data.formats.listed_photos import labelling, read_listed_photos, targe
 from myna.data.formats.listing import Listing
 from myna.data.formats.mask_folders import read_mask_folders
 from myna.data.formats.photo_tables import PhotoTable, find_photo_tables, listed_splits
+from myna.data.formats.side_tables import folders_prevail, with_groups
 from myna.data.formats.split_lists import Splits
 from myna.data.formats.unread import find_unread
 from myna.data.formats.voc import read_voc
@@ -52,6 +53,7 @@ class Claim:
     read: Callable[[], Dataset]
     weight: float = 1  # Of each of its photos.
     lost: int = 0  # Labels that it could tie to no photo.
+    tables: list[PhotoTable] = field(default_factory=list)  # If the labels are a column of these.
 
 
 def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
@@ -73,7 +75,8 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
         claims = _of_tables(claims, listing, tables, problems, options)
     is_free = not (named or options.target or options.group or (wanted and wanted is not Labels))
     strong = [claim for claim in claims if not (is_free and _yields_to(folders, claim))]
-    best = max(strong, key=lambda claim: claim.weight * len(claim.labels), default=None)
+    strong.sort(key=lambda claim: -claim.weight * len(claim.labels))
+    best = next((c for c in strong if not (c.tables and folders_prevail(folders, c.tables, options))), None)
     if named and not best:
         raise _unknown_file(named, tables, options)
 
@@ -83,9 +86,14 @@ def read_photos(listing: Listing, options: ReadOptions) -> Dataset:
         _refuse_left_out(listing, best, claims, unread, problems, options)
         dataset = best.read()
         notes = _choice_notes(best, claims)
+        if best.tables and (folders.are_plausible or folders.look_like_classes):
+            note = f"The labels come from {dataset.layout}, not from the folders' names ({some(sorted(classes))})."
+            dataset = replace(dataset, notes=(*dataset.notes, note))
     else:
-        _refuse_without_labels(listing, bool(folders.classes), tables, unread, problems, options)
+        _refuse_without_labels(listing, folders, tables, unread, problems, options)
         dataset = folders.read(splits, is_asked_for=wanted is Labels)
+        if options.group:
+            dataset = with_groups(dataset, listing.root, tables, options.group)
         notes = _folder_notes(claims, unread)
     if not dataset.targets.dense:
         refuse_dense_options(str(listing.root), options)
@@ -118,7 +126,7 @@ def _table_claims(listing: Listing, tables: list[PhotoTable], splits: Splits, op
     # A table beside boxes or masks mostly describes the photos, unless it is the file that Myna asks for.
     weight = 2 if is_metadata(first.path) and (first.label_column or target in first.likely) else 0.5
     read = partial(read_listed_photos, listing, usable, splits, options)
-    yield Claim(first.path.name, None, labels, [each.path for each in usable], read, weight)
+    yield Claim(first.path.name, None, labels, [each.path for each in usable], read, weight, tables=usable)
 
 
 def _file_claims(found: list[Found], splits: Splits, options: ReadOptions, hints: list[str]) -> Iterator[Claim]:
@@ -207,14 +215,14 @@ def _refuse_left_out(
 
 def _refuse_without_labels(
     listing: Listing,
-    has_folders: bool,
+    folders: ClassFolders,
     tables: list[PhotoTable],
     unread: dict[Path, set[str]],
     problems: dict[Path, str],
     options: ReadOptions,
 ) -> None:
     """No reader labels the photos. Stop unless their folders may."""
-    root, wanted = listing.root, options.targets
+    root, wanted, has_folders = listing.root, options.targets, bool(folders.classes)
     if not listing.photos:
         raise InputError(f"{root} holds no photos and no table.")
     if not wanted and listing.masks and not read_mask_folders(listing):
@@ -233,9 +241,8 @@ def _refuse_without_labels(
         raise _cannot_read(paths, problems, f"If the folders' names are the classes, {way}.")
     if wanted and wanted.dense:
         raise InputError(f"{root} has no {wanted.noun} that go with its photos. Myna reads {_FORMATS}.")
-    if bare := [
-        each for each in tables if is_metadata(each.path) or not has_folders or (wanted and wanted is not Labels)
-    ]:
+    needs_table = not has_folders or (wanted and wanted is not Labels)
+    if bare := [each for each in tables if needs_table or (is_metadata(each.path) and not folders.look_like_classes)]:
         raise _no_label_column(bare[0])
     if wanted and wanted is not Labels:
         raise InputError(
@@ -253,7 +260,12 @@ def _choice_notes(best: Claim, claims: list[Claim]) -> Iterator[str]:
 
 def _folder_notes(claims: list[Claim], unread: Collection[Path]) -> Iterator[str]:
     for claim in claims:
-        if claim.labels:
+        if claim.tables:
+            files = some((each.path.name for each in claim.tables), 3)
+            columns = some(dict.fromkeys(name for each in claim.tables for name in each.candidates), 20)
+            hint = f"To learn from {files} instead, name a column with {option('target')}: {columns}."
+            yield f"The folders' names are the classes. {hint}"
+        elif claim.labels:
             hint = f" {option('task', claim.task)} reads them." if claim.task else ""
             yield f"Not using the labels of {count(len(claim.labels), 'photo')} ({claim.layout}).{hint}"
     if unread:

@@ -9,8 +9,9 @@ from myna.data.files import PHOTO_SUFFIXES
 from myna.data.formats.file_roles import FILE_FACTS, bare_stem, is_called_labels, is_output, is_prose
 from myna.data.formats.listing import Listing
 from myna.data.formats.names import is_name_list
-from myna.data.formats.pairing import words
+from myna.data.formats.pairing import split_of, words
 from myna.data.formats.parsing import raw_text
+from myna.data.tables.files import is_surely_table
 
 _STRUCTURED = {".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml", ".manifest", ".odgt"}
 _PLAIN = {".txt", ".csv", ".tsv", ".lst", ".list", ".dat", ".cls", ".label", ".labels", ".pts"}
@@ -27,6 +28,7 @@ _PHOTO_NAME = re.compile(rf"""(?<![^"'<>,;/\\=\t\n\r])[^"'<>,;/\\=\t\n\r]{{1,255
 _TOKEN = re.compile(r"[^\W_]+")
 _NUMBERS = re.compile(r"(?:-?[\d.]+[ ,;\t]+){3}-?[\d.]+")
 _CHECKSUM = re.compile(r"\b[0-9a-f]{32,}\b(?!\.)")
+_LOG_WORDS = {"epoch", "epochs", "step", "iteration", "loss"}
 
 
 def _is_few(number: int, total: int) -> bool:
@@ -54,6 +56,8 @@ def find_unread(
                 found[path] = {stem}
             elif suffix in _BINARY or _may_be_a_class(text, path):
                 weak[suffix][path] = {stem}
+        elif len(classes) > 1 and is_surely_table(path) and split_of(stem) and _is_about_no_photo(listing, text):
+            continue
         elif is_called_labels(path) and not _only_lists(text, classes, len(listing.photos)):
             found[path] = _photos_named(listing, text)
         elif (names := _photos_named(listing, text)) and _says_more_than_names(text, suffix, len(names)):
@@ -62,6 +66,14 @@ def find_unread(
         if not _is_few(len(set().union(*files.values())), len({photo.name for photo in listing.photos})):
             found |= files
     return found
+
+
+def _is_about_no_photo(listing: Listing, text: str) -> bool:
+    """As a training.csv of losses is. Other rows, about one for each photo, may be labels under unknown keys."""
+    if not text or _PHOTO_NAME.search(text) or _photos_named(listing, text):
+        return False
+    header, *rows = text.strip().splitlines() or [""]
+    return not _LOG_WORDS.isdisjoint(words(header)) or not len(rows) <= len(listing.photos) <= 2 * len(rows)
 
 
 def _may_be_a_class(text: str, path: Path) -> bool:
