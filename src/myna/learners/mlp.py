@@ -97,9 +97,9 @@ class _EarlyStopping:
     def out_of_fold(self, network: MlpEnsemble, rows: np.ndarray) -> np.ndarray:
         outputs = np.empty((len(rows), network.members // FOLDS, network.widths[-1]), np.float32)
         for fold in range(FOLDS):
-            members, places = network.only(slice(fold, None, FOLDS)), np.flatnonzero(self._folds[rows] == fold)
+            members, places = slice(fold, None, FOLDS), np.flatnonzero(self._folds[rows] == fold)
             for part in np.split(places, range(_AT_ONCE, len(places), _AT_ONCE)):
-                outputs[part] = members(torch.from_numpy(self._features[rows[part]].vectors())).numpy()
+                outputs[part] = network(torch.from_numpy(self._features[rows[part]].vectors()), None, members).numpy()
         return outputs
 
     def _losses(self, network: MlpEnsemble) -> np.ndarray:

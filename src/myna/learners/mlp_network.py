@@ -35,10 +35,12 @@ class MlpEnsemble(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(members, 1, b) for _, b in pairs)
         self.weights[-1].data *= 0.1
 
-    def forward(self, inputs: Tensor, kept: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, kept: Tensor | None = None, members: slice | None = None) -> Tensor:
         """`kept` is dropout's factor, members × rows × the first hidden width."""
-        x = ((inputs - self.centre) * self.gain).expand(self.members, -1, -1)
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+        layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
+        layers = [(weight[members], bias[members]) for weight, bias in layers] if members else layers
+        x = ((inputs - self.centre) * self.gain).expand(int(layers[0][0].shape[0]), -1, -1)
+        for depth, (weight, bias) in enumerate(layers):
             x = self.activation(x) if depth else x
             x = torch.baddbmm(bias, x * kept if depth == 1 and kept is not None else x, weight)
         return x.transpose(0, 1)
