@@ -37,6 +37,7 @@ class MlpEnsemble(nn.Module):
 
     def forward(self, inputs: Tensor, kept: Tensor | None = None, members: slice | None = None) -> Tensor:
         """`kept` is dropout's factor, members × rows × the first hidden width."""
+        layers: list[tuple[Tensor, Tensor]]
         layers = list(zip(self.weights.parameters(), self.biases.parameters(), strict=True))
         layers = [(weight[members], bias[members]) for weight, bias in layers] if members else layers
         x = ((inputs - self.centre) * self.gain).expand(int(layers[0][0].shape[0]), -1, -1)
